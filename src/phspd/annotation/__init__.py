@@ -1,0 +1,1 @@
+"""From a take to labels, normals and a reviewed dataset."""

@@ -1,0 +1,1 @@
+"""Splits, metrics, submissions and the leaderboard."""

@@ -1,0 +1,1 @@
+"""The SMPL-layout body and its measurements."""

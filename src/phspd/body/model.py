@@ -1,0 +1,150 @@
+"""One differentiable, batched SMPL."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, fields, replace
+
+import roma
+import torch
+from torch import Tensor
+
+from phspd.body.skeleton import PARENTS
+
+
+@dataclass(frozen=True)
+class PosedSkeleton:
+    joints: Tensor
+    """(..., 24, 3) in the world."""
+    R_world_joint: Tensor
+    """(..., 24, 3, 3)"""
+    R_parent_joint: Tensor
+    """(..., 24, 3, 3)"""
+    rest_joints: Tensor
+    """(..., 24, 3), shaped."""
+
+    def bone_transforms(self) -> Tensor:
+        """(..., 24, 3, 4) maps from the shaped rest pose to the world."""
+        turned = (self.R_world_joint * self.rest_joints[..., None, :]).sum(-1)
+        return torch.cat([self.R_world_joint, (self.joints - turned)[..., None]], dim=-1)
+
+
+def pose_skeleton(rest_joints: Tensor, R_parent_joint: Tensor, transl: Tensor) -> PosedSkeleton:
+    """Forward kinematics: rotate about the shaped pelvis, then translate."""
+    local, rest = R_parent_joint.unbind(-3), rest_joints.unbind(-2)
+    rotations, joints = [local[0]], [rest[0] + transl]
+    for joint, parent in enumerate(PARENTS[1:], start=1):
+        bone = rest[joint] - rest[parent]
+        joints.append(joints[parent] + (rotations[parent] * bone[..., None, :]).sum(-1))
+        rotations.append(rotations[parent] @ local[joint])
+    return PosedSkeleton(
+        torch.stack(joints, dim=-2), torch.stack(rotations, dim=-3), R_parent_joint, rest_joints
+    )
+
+
+def skin(rest_points: Tensor, weights: Tensor, transforms: Tensor) -> Tensor:
+    """Linear blend skinning of (..., P, 3) points by (..., 24, 3, 4) bone transforms."""
+    if rest_points.ndim == 2:
+        # One rest shape for the whole batch makes skinning a single matrix product.
+        homogeneous = torch.nn.functional.pad(rest_points, (0, 1), value=1.0)
+        basis = (weights[:, :, None] * homogeneous[:, None, :]).flatten(1)
+        return (transforms.transpose(-3, -2).flatten(-2) @ basis.T).mT
+    blended = (weights @ transforms.flatten(-2)).unflatten(-1, (3, 4))
+    return (blended[..., :3] * rest_points[..., None, :]).sum(-1) + blended[..., 3]
+
+
+@dataclass(frozen=True, eq=False)
+class SkinnedPoints:
+    """Points that follow the body: its vertices, samples of its surface, or its landmarks."""
+
+    template: Tensor
+    """(P, 3)"""
+    shapedirs: Tensor
+    """(P, 3, B)"""
+    posedirs: Tensor | None
+    """(P, 3, 207), or None for a body with no pose correctives."""
+    weights: Tensor
+    """(P, 24)"""
+
+    def shaped(self, betas: Tensor) -> Tensor:
+        """(..., P, 3) in the rest pose. Components beyond those given are zero."""
+        directions = self.shapedirs[..., : betas.shape[-1]]
+        return self.template + torch.einsum("pcb,...b->...pc", directions, betas)
+
+    def corrected(self, rest_points: Tensor, skeleton: PosedSkeleton) -> Tensor:
+        """`rest_points` with the pose correctives added."""
+        if self.posedirs is None:
+            return rest_points
+        identity = torch.eye(3, dtype=rest_points.dtype, device=rest_points.device)
+        bends = (skeleton.R_parent_joint[..., 1:, :, :] - identity).flatten(-3)
+        return rest_points + torch.einsum("pck,...k->...pc", self.posedirs, bends)
+
+    def posed(self, rest_points: Tensor, skeleton: PosedSkeleton) -> Tensor:
+        """Carry `shaped` points, with any offsets such as clothes, into the world."""
+        return skin(self.corrected(rest_points, skeleton), self.weights, skeleton.bone_transforms())
+
+    def blend(self, index: Tensor, mix: Tensor) -> "SkinnedPoints":
+        """New points, each the sum of the (N, K) points in `index` weighted by `mix`."""
+        return self._map(lambda values: torch.einsum("nk,nk...->n...", mix, values[index]))
+
+    def to(self, device: torch.device | str, dtype: torch.dtype | None = None) -> "SkinnedPoints":
+        return self._map(lambda values: values.to(device, dtype))
+
+    def _map(self, change: Callable[[Tensor], Tensor]) -> "SkinnedPoints":
+        present = {f.name: getattr(self, f.name) for f in fields(self)}
+        return replace(self, **{k: change(v) for k, v in present.items() if v is not None})
+
+
+@dataclass(frozen=True)
+class PosedBody:
+    vertices: Tensor
+    skeleton: PosedSkeleton
+
+    @property
+    def joints(self) -> Tensor:
+        return self.skeleton.joints
+
+
+@dataclass(frozen=True, eq=False)
+class Body:
+    """A body in SMPL's layout, on any mesh. At rest, y is up and it faces +z."""
+
+    name: str
+    digest: str
+    """A hash of the model's arrays. Betas mean nothing on a body with another."""
+    mesh: SkinnedPoints
+    faces: Tensor
+    """(F, 3) int64, anticlockwise seen from outside."""
+    joint_template: Tensor
+    """(24, 3)"""
+    joint_shapedirs: Tensor
+    """(24, 3, B)"""
+
+    @property
+    def identity(self) -> str:
+        """What labels store as `body_model`."""
+        return f"{self.name}:{self.digest}"
+
+    @property
+    def num_betas(self) -> int:
+        return self.mesh.shapedirs.shape[-1]
+
+    def rest_joints(self, betas: Tensor) -> Tensor:
+        directions = self.joint_shapedirs[..., : betas.shape[-1]]
+        return self.joint_template + torch.einsum("jcb,...b->...jc", directions, betas)
+
+    def skeleton(self, betas: Tensor, pose: Tensor, transl: Tensor) -> PosedSkeleton:
+        """Pose the joints alone, from (..., B) betas, (..., 24, 3) rotation vectors and (..., 3)."""
+        return pose_skeleton(self.rest_joints(betas), roma.rotvec_to_rotmat(pose), transl)
+
+    def __call__(self, betas: Tensor, pose: Tensor, transl: Tensor) -> PosedBody:
+        """Pose the mesh. One (B,) shape for a batch of poses is the fast case."""
+        skeleton = self.skeleton(betas, pose, transl)
+        return PosedBody(self.mesh.posed(self.mesh.shaped(betas), skeleton), skeleton)
+
+    def to(self, device: torch.device | str, dtype: torch.dtype | None = None) -> "Body":
+        return replace(
+            self,
+            mesh=self.mesh.to(device, dtype),
+            faces=self.faces.to(device),
+            joint_template=self.joint_template.to(device, dtype),
+            joint_shapedirs=self.joint_shapedirs.to(device, dtype),
+        )

@@ -1,0 +1,1 @@
+"""Boards, bundle adjustment and rig refinement."""

@@ -1,0 +1,46 @@
+"""The `phspd` command. Command modules import their heavy dependencies only when they run."""
+
+import importlib
+import pkgutil
+import sys
+from importlib.metadata import version
+from typing import Annotated
+
+import typer
+
+from phspd.cli import commands
+from phspd.errors import PhspdError
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        typer.echo(f"phspd {version('phspd')}")
+        raise typer.Exit
+
+
+def _root(
+    _version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """From cameras to a leaderboard: record, calibrate, annotate, build a dataset and score."""
+
+
+def build_app() -> typer.Typer:
+    app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+    app.callback()(_root)
+    for module in pkgutil.iter_modules(commands.__path__):
+        importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    return app
+
+
+def main(arguments: list[str] | None = None) -> None:
+    try:
+        build_app()(arguments, prog_name="phspd")
+    except PhspdError as error:
+        typer.echo(f"Error: {error}", err=True)
+        sys.exit(1)
+    except OSError as error:
+        typer.echo(f"Error: {error}. Check the path, its permissions and free space.", err=True)
+        sys.exit(1)

@@ -1,0 +1,49 @@
+"""Arguments and options that mean the same on every command."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from phspd.errors import PhspdError
+
+TakeArgument = Annotated[
+    Path, typer.Argument(metavar="TAKE", help="A take's folder, a PHSPD root or a recording.")
+]
+TakeName = Annotated[
+    str | None, typer.Option("--take", metavar="NAME", help="The sequence in a PHSPD root.")
+]
+RigFile = Annotated[
+    Path | None, typer.Option("--rig", help="A calibration to use in place of the take's own.")
+]
+BodyFile = Annotated[
+    Path | None,
+    typer.Option("--body", help="An SMPL .pkl or .npz to use in place of the open body."),
+]
+Frames = Annotated[
+    str | None, typer.Option("--frames", metavar="A:B", help="Frames from A up to, not including, B.")
+]
+Devices = Annotated[
+    str | None, typer.Option("--devices", metavar="A,B", help="Use only these devices.")
+]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON for scripts.")]
+Gpu = Annotated[
+    bool | None, typer.Option("--gpu/--no-gpu", help="By default a GPU is used when there is one.")
+]
+
+
+def parse_frames(text: str | None) -> range | None:
+    if text is None:
+        return None
+    try:
+        start, stop = (part.strip() for part in text.split(":"))
+        frames = range(int(start or 0), int(stop or 2**62))
+    except ValueError:
+        frames = range(0)
+    if not frames or frames.start < 0:
+        raise PhspdError(f"--frames '{text}' is not a range. Write it as 10:50, 10: or :50.")
+    return frames
+
+
+def parse_names(text: str | None) -> tuple[str, ...] | None:
+    return None if text is None else tuple(n.strip() for n in text.split(",") if n.strip())

@@ -1,0 +1,58 @@
+"""Reading text and writing results safely."""
+
+import json
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from phspd.errors import PhspdError
+
+MAX_TEXT_BYTES = 256 << 20
+
+
+@contextmanager
+def atomic_path(path: Path) -> Iterator[Path]:
+    """Yield a hidden name, with the same suffix, that replaces `path` if the block succeeds."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{uuid.uuid4().hex[:12]}.partial{path.suffix}")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic_path(path) as partial:
+        partial.write_text(text, encoding="utf-8", newline="\n")
+
+
+def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
+    try:
+        if path.stat().st_size > max_bytes:
+            raise PhspdError(f"{path} is over {max_bytes >> 20} MB. Check that it is the right file.")
+        return path.read_text(encoding="utf-8-sig")
+    except UnicodeDecodeError as error:
+        raise PhspdError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except OSError as error:
+        raise PhspdError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+
+
+def read_json(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> Any:
+    try:
+        return json.loads(read_text(path, max_bytes))
+    except (ValueError, RecursionError) as error:
+        raise PhspdError(f"{path} is not valid JSON ({error}). Correct or replace it.") from error
+
+
+def require_version(path: Path, found: object, supported: int) -> None:
+    """Refuse a stored file whose format this release does not know."""
+    if not isinstance(found, int) or found < 1:
+        raise PhspdError(f"{path} has no valid format version. Check that it is the right file.")
+    if found > supported:
+        raise PhspdError(
+            f"{path} has format version {found}, and this release reads up to {supported}. "
+            "Upgrade phspd."
+        )

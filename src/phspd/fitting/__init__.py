@@ -1,0 +1,1 @@
+"""The body solver and its residuals."""

@@ -1,0 +1,1 @@
+"""Rotations, cameras, rigs, point clouds and the rasteriser."""

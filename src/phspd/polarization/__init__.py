@@ -1,0 +1,1 @@
+"""Stokes vectors and the normals that they imply."""

@@ -1,0 +1,1 @@
+"""Takes, labels, datasets and other tools' formats."""

@@ -1,0 +1,1 @@
+"""Clocks and the TCP protocol between the hosts of a rig."""
