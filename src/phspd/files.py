@@ -32,7 +32,9 @@ def write_text(path: Path, text: str) -> None:
 def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
     try:
         if path.stat().st_size > max_bytes:
-            raise PhspdError(f"{path} is over {max_bytes >> 20} MB. Check that it is the right file.")
+            raise PhspdError(
+                f"{path} is over {max_bytes >> 20} MB. Check that it is the right file."
+            )
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise PhspdError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
@@ -45,6 +47,10 @@ def read_json(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> Any:
         return json.loads(read_text(path, max_bytes))
     except (ValueError, RecursionError) as error:
         raise PhspdError(f"{path} is not valid JSON ({error}). Correct or replace it.") from error
+
+
+def write_json(path: Path, content: object) -> None:
+    write_text(path, json.dumps(content, indent=2, ensure_ascii=False) + "\n")
 
 
 def require_version(path: Path, found: object, supported: int) -> None:

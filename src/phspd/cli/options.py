@@ -21,7 +21,8 @@ BodyFile = Annotated[
     typer.Option("--body", help="An SMPL .pkl or .npz to use in place of the open body."),
 ]
 Frames = Annotated[
-    str | None, typer.Option("--frames", metavar="A:B", help="Frames from A up to, not including, B.")
+    str | None,
+    typer.Option("--frames", metavar="A:B", help="Frames from A up to, not including, B."),
 ]
 Devices = Annotated[
     str | None, typer.Option("--devices", metavar="A,B", help="Use only these devices.")

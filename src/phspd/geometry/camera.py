@@ -20,6 +20,16 @@ def transform_points(T_a_b: np.ndarray, points_b: Array) -> Array:
     return points_b @ T[:3, :3].T + T[:3, 3]
 
 
+def _empty(shape: tuple[int, ...], like: Array) -> Array:
+    return np.empty(shape, like.dtype) if isinstance(like, np.ndarray) else like.new_empty(shape)
+
+
+def nominal_intrinsics(width: int, height: int) -> np.ndarray:
+    """A centred lens of ordinary angle, standing in for one that has not been calibrated."""
+    focal = float(max(width, height))
+    return np.array([[focal, 0, (width - 1) / 2], [0, focal, (height - 1) / 2], [0, 0, 1]])
+
+
 @dataclass(frozen=True, eq=False)
 class Camera:
     name: str
@@ -37,6 +47,14 @@ class Camera:
     """Metres per count of a depth image."""
     depth_bias: float = 0.0
     """Metres by which this camera reads too far."""
+    has_intrinsics: bool = True
+    """False while `K` is only `nominal_intrinsics`."""
+
+    @property
+    def image_shape(self) -> tuple[int, int]:
+        """Rows and columns of a stored image: for a polarization camera, the whole mosaic."""
+        scale = 2 if self.kind == "polarization" else 1
+        return scale * self.height, scale * self.width
 
     @cached_property
     def T_world_camera(self) -> np.ndarray:
@@ -53,16 +71,16 @@ class Camera:
         """
         points = transform_points(self.T_camera_world, points_world)
         depth = points[..., 2]
-        pixels = points[..., :2] / depth.clip(1e-6)[..., None]
-        x, y = self.image_plane_to_pixels(pixels[..., 0] + 0, pixels[..., 1] + 0)
-        pixels = pixels + 0  # a copy, so that autograd keeps the quotient
+        distance = depth.clip(1e-6)
+        x, y = self.image_plane_to_pixels(points[..., 0] / distance, points[..., 1] / distance)
+        pixels = _empty((*depth.shape, 2), like=points)
         pixels[..., 0], pixels[..., 1] = x, y
         return pixels, depth
 
     def image_plane_to_pixels(self, x: Array, y: Array) -> tuple[Array, Array]:
         """Map x/z and y/z through the lens to a column and a row."""
         if self.distortion.any():
-            k1, k2, p1, p2, k3, k4, k5, k6 = [*self.distortion.tolist(), *[0.0] * 8][:8]
+            k1, k2, p1, p2, k3, k4, k5, k6 = self._lens_terms
             # Far outside the image the polynomial folds back, so it is held at its edge value.
             r2 = (x * x + y * y).clip(0, self._max_radius_squared)
             radial = (1 + r2 * (k1 + r2 * (k2 + r2 * k3))) / (1 + r2 * (k4 + r2 * (k5 + r2 * k6)))
@@ -80,7 +98,7 @@ class Camera:
             import cv2
 
             flat = np.ascontiguousarray(pixels, dtype=np.float64).reshape(-1, 1, 2)
-            terms = np.pad(self.distortion, (0, 8 - len(self.distortion)))
+            terms = np.array(self._lens_terms)
             criteria = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-5)
             # OpenCV 5 folded the iterative variant into the plain function.
             undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
@@ -105,9 +123,13 @@ class Camera:
         return (x > -0.5) & (x < self.width - 0.5) & (y > -0.5) & (y < self.height - 0.5)
 
     @cached_property
+    def _lens_terms(self) -> list[float]:
+        return [*self.distortion.tolist(), *[0.0] * 8][:8]
+
+    @cached_property
     def _max_radius_squared(self) -> float:
         """Where the radial model stops growing, and so stops being a lens."""
-        k1, k2, _, _, k3, k4, k5, k6 = [*self.distortion.tolist(), *[0.0] * 8][:8]
+        k1, k2, _, _, k3, k4, k5, k6 = self._lens_terms
         r2 = np.linspace(0, 4, 2001) ** 2
         radius = np.sqrt(r2) * np.polyval([k3, k2, k1, 1], r2) / np.polyval([k6, k5, k4, 1], r2)
         shrinking = np.flatnonzero(np.diff(radius) <= 0)

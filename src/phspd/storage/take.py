@@ -1,14 +1,17 @@
 """One recording of a rig, whatever its layout on disk."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from phspd.errors import PhspdError, UnreadableFrameError
 from phspd.geometry.camera import Camera
 from phspd.geometry.rig import Rig
+from phspd.storage.openpose import KeypointLayout, detect_layout, no_people, read_openpose
 
 
 class Take(ABC):
@@ -20,6 +23,7 @@ class Take(ABC):
         self.rig = rig
         self.metadata = metadata or {}
         """Any of: subject, group, repetition, notes, and status (complete, aborted, replaced)."""
+        self._keypoint_layouts: dict[str, KeypointLayout] = {}
 
     @abstractmethod
     def frames_of(self, camera: Camera) -> np.ndarray:
@@ -37,9 +41,13 @@ class Take(ABC):
     def timestamps(self, camera: Camera) -> dict[int, float]:
         """Recorded seconds by frame, on the take's one clock; empty where none were recorded."""
 
-    def keypoint_files(self, camera: Camera) -> dict[int, Path]:
+    def keypoint_files(self, camera: Camera) -> Mapping[int, Path]:
         """OpenPose files by frame."""
         return {}
+
+    def events_file(self, camera: Camera) -> Path | None:
+        """An event camera's AEDAT4 stream, where it is a file of its own."""
+        return None
 
     def assumed_lag(self, camera: Camera) -> float:
         """Seconds by which a frame with no timestamp precedes the label's time."""
@@ -50,6 +58,28 @@ class Take(ABC):
         """The sorted numbers of the frames that any camera has."""
         each = [self.frames_of(camera) for camera in self.rig.cameras]
         return np.unique(np.concatenate([np.zeros(0, np.int64), *each])).astype(np.int64)
+
+    def require_calibration(self) -> None:
+        if not self.rig.calibrated:
+            raise PhspdError(
+                f"{self.path} has no calibration. Pass one with --rig, put a rig.json in a folder "
+                "above the take, or make one with `phspd calibrate`."
+            )
+
+    def keypoint_layout(self, camera: Camera) -> KeypointLayout:
+        """The order of the points in this camera's OpenPose files, judged from many of them."""
+        if camera.name not in self._keypoint_layouts:
+            files = list(self.keypoint_files(camera).values())
+            self._keypoint_layouts[camera.name] = detect_layout(files)
+        return self._keypoint_layouts[camera.name]
+
+    def keypoints(self, camera: Camera, frame: int) -> np.ndarray:
+        """(people, 28, 3) x, y and confidence in `KEYPOINT_NAMES` order; nobody without a file.
+
+        A damaged file raises `UnreadableFrameError`.
+        """
+        path = self.keypoint_files(camera).get(frame)
+        return no_people() if path is None else read_openpose(path, self.keypoint_layout(camera))
 
     def depth(self, camera: Camera, frame: int) -> np.ndarray:
         """(H, W) float32 z-depth in metres with the camera's bias removed; 0 is no reading."""
@@ -83,3 +113,29 @@ class Take(ABC):
     def _recorded(self, camera: Camera, frames: np.ndarray) -> np.ndarray:
         stamps = self.timestamps(camera)
         return np.array([stamps.get(frame, np.nan) for frame in frames.tolist()], dtype=float)
+
+
+def conform_image(image: np.ndarray, camera: Camera, source: object) -> np.ndarray:
+    """`image` as `Take.read` promises it, or an error that says how `source` differs."""
+    if image.shape[:2] != camera.image_shape:
+        rows, columns = camera.image_shape
+        raise UnreadableFrameError(
+            f"{source} is {image.shape[1]}x{image.shape[0]}, but {camera.name} takes "
+            f"{columns}x{rows} images. Use the images as recorded, or the rig made for them."
+        )
+    if image.ndim == 3 and camera.kind != "color":
+        if (image != image[..., :1]).any():
+            raise UnreadableFrameError(
+                f"{source} is in colour, but {camera.name} is a {camera.kind} camera with one "
+                "channel. Save the raw image, not a picture of it."
+            )
+        image = np.ascontiguousarray(image[..., 0])
+    allowed = ("uint16",) if camera.kind == "depth" else ("uint8", "uint16")
+    if image.dtype.name not in allowed:
+        raise UnreadableFrameError(
+            f"{source} holds {8 * image.itemsize}-bit values ({image.dtype}), but {camera.name} "
+            f"needs {' or '.join(allowed)}. Save the raw counts as a 16-bit PNG."
+        )
+    if camera.kind == "color" and image.dtype == np.uint16:
+        return (image >> 8).astype(np.uint8)
+    return image

@@ -1,0 +1,48 @@
+"""Named arrays in .npz files, with no pickles."""
+
+import math
+import zipfile
+import zlib
+from collections.abc import Collection, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from phspd.errors import PhspdError
+from phspd.files import atomic_path
+
+MAX_ARRAY_BYTES = 2 << 30
+
+
+def read_arrays(path: Path, names: Collection[str] | None = None) -> dict[str, np.ndarray]:
+    """Those of `names` that the file has, or all of its arrays."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            stored = [m.removesuffix(".npy") for m in archive.namelist() if m.endswith(".npy")]
+            return {n: _read_member(archive, n) for n in stored if names is None or n in names}
+    except OSError as error:
+        raise PhspdError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
+    except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError) as error:
+        raise PhspdError(
+            f"{path} is damaged or is not an .npz of plain arrays ({error}). Write it again."
+        ) from error
+
+
+def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
+    with atomic_path(path) as partial, zipfile.ZipFile(partial, "w") as archive:
+        for name, values in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.lib.format.write_array(member, np.asarray(values), allow_pickle=False)
+
+
+def _read_member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
+    npy = np.lib.format
+    with archive.open(f"{name}.npy") as member:
+        first_version = npy.read_magic(member) == (1, 0)
+        read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
+        shape, _, dtype = read_header(member)
+        if math.prod(shape) * dtype.itemsize > MAX_ARRAY_BYTES:
+            raise ValueError(f"'{name}' is over {MAX_ARRAY_BYTES >> 30} GB")
+        member.seek(0)
+        return npy.read_array(member, allow_pickle=False)

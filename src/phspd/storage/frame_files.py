@@ -1,0 +1,100 @@
+"""Folders that hold one file for each frame, and the times of those frames."""
+
+import os
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+
+from phspd.errors import PhspdError
+from phspd.storage.tables import read_table, write_table
+
+TIMESTAMPS_FILE = "timestamps.csv"
+MAX_FRAME = 2**31 - 1
+
+_STEM = re.compile(r"(.*?)(\d+)(?:_keypoints)?", re.ASCII | re.IGNORECASE)
+
+
+class FrameFiles(Mapping[int, Path]):
+    """Files by the number that ends their name, in order. Stray files are passed over.
+
+    Numbers need no padding, and may follow a prefix such as `color_`.
+    """
+
+    def __init__(self, folder: Path, suffixes: tuple[str, ...], prefix: str | None = None):
+        self.folder = folder
+        by_prefix = defaultdict(list)
+        for name in visible_names(folder):
+            stem, dot, extension = name.rpartition(".")
+            if dot + extension.lower() in suffixes and (match := _STEM.fullmatch(stem)):
+                by_prefix[match[1].lower()].append((int(match[2]), name))
+        if prefix is None:
+            prefix = self._main_prefix(by_prefix)
+        self._names: dict[int, str] = {}
+        for frame, name in sorted(by_prefix[prefix]):
+            if frame in self._names:
+                raise PhspdError(
+                    f"{folder} has two files for frame {frame}: {self._names[frame]} and {name}. "
+                    "Remove one."
+                )
+            if frame > MAX_FRAME:
+                raise PhspdError(
+                    f"{folder / name} is not named by a frame number. Number frames from 0, "
+                    f"and put their times in {TIMESTAMPS_FILE}."
+                )
+            self._names[frame] = name
+
+    def __getitem__(self, frame: int) -> Path:
+        return self.folder / self._names[frame]
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def _main_prefix(self, by_prefix: dict[str, list[tuple[int, str]]]) -> str:
+        """The commonest prefix. Copies such as `000001 copy 2.png` only lengthen it."""
+        ranked = sorted(by_prefix, key=lambda prefix: (-len(by_prefix[prefix]), len(prefix)))
+        for rival in ranked[1:]:
+            if not rival.startswith(ranked[0]) and len(by_prefix[rival]) > 1:
+                raise PhspdError(
+                    f"{self.folder} holds two series of files, like {min(by_prefix[ranked[0]])[1]} "
+                    f"and {min(by_prefix[rival])[1]}. Keep one camera's frames in each folder."
+                )
+        return ranked[0] if ranked else ""
+
+
+def visible_names(folder: Path) -> list[str]:
+    """What a folder holds, without hidden files; nothing if it is not there."""
+    try:
+        names = os.listdir(folder)  # noqa: PTH208 (a Path for each of 100,000 frames is slow)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    return [name for name in names if not name.startswith(".") and name != "__MACOSX"]
+
+
+def child(folder: Path, name: str) -> Path:
+    """`folder / name` in whatever letter case it was saved, as Windows would find it."""
+    if (folder / name).exists():
+        return folder / name
+    spellings = [other for other in visible_names(folder) if other.lower() == name.lower()]
+    return folder / min(spellings, default=name)
+
+
+def read_timestamps(path: Path) -> dict[int, float]:
+    """Seconds by frame. A frame with an empty time has none."""
+    times: dict[int, float] = {}
+    for row in read_table(path, ("frame", "time")):
+        if row.text("time").lower() in ("", "nan"):
+            continue
+        frame, time = row.integer("frame"), row.number("time")
+        if not 0 <= frame <= MAX_FRAME:
+            raise row.error("frame", "is not a frame number. Count frames from 0")
+        if times.setdefault(frame, time) != time:
+            raise row.error("frame", "is listed twice with different times. Remove one")
+    return dict(sorted(times.items()))
+
+
+def write_timestamps(path: Path, times: Mapping[int, float]) -> None:
+    write_table(path, ("frame", "time"), ((f, round(t, 9)) for f, t in sorted(times.items())))

@@ -1,0 +1,87 @@
+"""Image files. Colour is RGB, and values are kept as stored: 16-bit files stay 16-bit."""
+
+import struct
+from pathlib import Path
+
+import numpy as np
+
+from phspd.errors import PhspdError, UnreadableFrameError
+from phspd.files import atomic_path
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
+MAX_IMAGE_PIXELS = 100_000_000
+MAX_IMAGE_BYTES = 512 << 20
+JPEG_QUALITY = 95
+
+_PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_JPEG_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
+
+
+def read_image(path: Path) -> np.ndarray:
+    """(H, W) grey or (H, W, 3) RGB, without alpha. Raises `UnreadableFrameError`."""
+    # OpenCV's own file functions fail on Windows paths with accents, so it only sees bytes.
+    try:
+        if path.stat().st_size > MAX_IMAGE_BYTES:
+            raise UnreadableFrameError(
+                f"{path} is over {MAX_IMAGE_BYTES >> 20} MB. Check that it is a camera's image."
+            )
+        encoded = path.read_bytes()
+    except OSError as error:
+        raise UnreadableFrameError(
+            f"Cannot read {path}: {error.strerror}. Check the path."
+        ) from error
+    return decode_image(encoded, path)
+
+
+def decode_image(encoded: bytes, source: object) -> np.ndarray:
+    """As `read_image`, from a file's bytes. Errors name `source`."""
+    import cv2
+
+    width, height = _declared_size(encoded)
+    if width * height > MAX_IMAGE_PIXELS:
+        raise UnreadableFrameError(
+            f"{source} is {width}x{height}, over the limit of {MAX_IMAGE_PIXELS // 10**6} "
+            "megapixels. Check that it is a camera's image."
+        )
+    try:
+        image = cv2.imdecode(np.frombuffer(encoded, np.uint8), cv2.IMREAD_UNCHANGED)
+    except cv2.error:
+        image = None
+    if image is None:
+        raise UnreadableFrameError(f"{source} is damaged or is not an image. Restore or remove it.")
+    return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+
+
+def write_image(path: Path, image: np.ndarray, jpeg_quality: int = JPEG_QUALITY) -> None:
+    """Write 8- or 16-bit grey or RGB atomically, in the format that the suffix names."""
+    encoded = encode_image(image, path.suffix, jpeg_quality)
+    with atomic_path(path) as partial:
+        partial.write_bytes(encoded)
+
+
+def encode_image(image: np.ndarray, suffix: str, jpeg_quality: int = JPEG_QUALITY) -> bytes:
+    import cv2
+
+    suffix = suffix.lower()
+    if suffix not in IMAGE_SUFFIXES:
+        raise PhspdError(f"'{suffix}' is not an image format. Use {', '.join(IMAGE_SUFFIXES)}.")
+    holds_16_bits = suffix in (".png", ".tif", ".tiff")
+    if image.dtype != np.uint8 and not (image.dtype == np.uint16 and holds_16_bits):
+        raise ValueError(f"A {suffix} file cannot hold {image.dtype} values.")
+    if image.ndim == 3:
+        image = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
+    options = [cv2.IMWRITE_JPEG_QUALITY, jpeg_quality] if suffix in (".jpg", ".jpeg") else []
+    return cv2.imencode(suffix, image, options)[1].tobytes()
+
+
+def _declared_size(encoded: bytes) -> tuple[int, int]:
+    """Width and height from a PNG or JPEG header, where a small file can claim a vast image."""
+    if encoded.startswith(_PNG_SIGNATURE) and len(encoded) >= 24:
+        return struct.unpack_from(">II", encoded, 16)
+    at = 2 if encoded.startswith(b"\xff\xd8") else len(encoded)
+    while at + 9 <= len(encoded) and encoded[at] == 0xFF:
+        marker, length, _, height, width = struct.unpack_from(">xBHBHH", encoded, at)
+        if marker in _JPEG_FRAME_MARKERS:
+            return width, height
+        at += 1 if marker == 0xFF else 2 + length
+    return 0, 0

@@ -1,0 +1,54 @@
+"""Opening a take in any layout."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from phspd.errors import PhspdError
+from phspd.geometry.rig import Rig
+from phspd.storage.folder_take import FolderTake, has_camera_folder, rig_from_folders
+from phspd.storage.frame_files import child
+from phspd.storage.rig_file import RIG_FILE, read_rig
+from phspd.storage.rig_lookup import choose_rig, rig_files_above
+from phspd.storage.take import Take
+
+
+def open_take(
+    path: Path | str,
+    name: str | None = None,
+    rig: Path | None = None,
+    devices: Iterable[str] | None = None,
+) -> Take:
+    """Open a take in place. Images are read only when asked for.
+
+    `name` picks a sequence in a PHSPD root, `rig` is a calibration file to use in place of the
+    take's own, and `devices` keeps only some of the rig.
+    """
+    path = Path(path)
+    if not path.exists():
+        raise PhspdError(f"There is no {path}. Check the path.")
+    take = _open_layout(path, name, rig)
+    if devices is not None:
+        take.rig = take.rig.only_devices(devices)
+    return take
+
+
+def _open_layout(path: Path, name: str | None, rig_file: Path | None) -> Take:
+    """Each layout has a branch here."""
+    if path.is_dir():
+        return FolderTake(path, _folder_rig(path, rig_file))
+    raise PhspdError(f"{path} is not a take. Give a take's folder, a PHSPD root or a recording.")
+
+
+def _folder_rig(path: Path, rig_file: Path | None) -> Rig:
+    own = child(path, RIG_FILE)
+    if rig_file is not None:
+        with suppress(PhspdError):  # --rig is also the remedy for a broken rig.json
+            return choose_rig(path, read_rig(own), rig_file)
+        return read_rig(rig_file)
+    if own.is_file():
+        return choose_rig(path, read_rig(own), None)
+    for candidate in rig_files_above(path):
+        if has_camera_folder(path, above := read_rig(candidate)):
+            return choose_rig(candidate.parent, above, None)
+    return rig_from_folders(path)

@@ -1,0 +1,108 @@
+"""CSV tables as people and spreadsheets save them, and as spreadsheets can safely open them."""
+
+import csv
+import io
+import math
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from phspd.errors import PhspdError
+from phspd.files import read_text, write_text
+
+DELIMITERS = ",;\t|"
+MAX_LINES_ABOVE_HEADER = 20
+
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class Row:
+    path: Path
+    line: int
+    cells: dict[str, str]
+    """By column name in lower case, with _ for spaces."""
+    delimiter: str
+
+    def text(self, column: str) -> str:
+        """The cell without surrounding space; empty where the table has none."""
+        cell = self.cells.get(column, "")
+        return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
+
+    def number(self, column: str) -> float:
+        """The cell as a finite number, with a decimal point or a decimal comma."""
+        cell = self.text(column)
+        if not _NUMBER.fullmatch(cell) or not math.isfinite(value := float(cell.replace(",", "."))):
+            raise self.error(column, "is not a number. Write it as 1234.5, without separators")
+        if self.delimiter == "," and re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", cell):
+            raise self.error(column, "could be thousands or decimals. Write it without a comma")
+        return value
+
+    def integer(self, column: str) -> int:
+        value = self.number(column)
+        if not value.is_integer() or re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]000", self.text(column)):
+            raise self.error(column, "is not a whole number. Write it with digits only")
+        return int(value)
+
+    def error(self, column: str, problem: str) -> PhspdError:
+        return PhspdError(
+            f"{self.path}, line {self.line}: {column} '{self.text(column)}' {problem}."
+        )
+
+
+def read_table(path: Path, required: Sequence[str]) -> list[Row]:
+    """The rows under the header that names the `required` columns, in any order and case."""
+    lines = io.StringIO(read_text(path)).readlines()
+    try:
+        start, delimiter, header = _find_header(path, lines, required)
+        reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
+        rows = []
+        for record in reader:
+            cells, line = [cell.strip() for cell in record], start + reader.line_num
+            if any(cells[len(header) :]):
+                raise PhspdError(
+                    f"{path}, line {line} has more cells than the header. Quote text that holds "
+                    f"'{delimiter}', and write decimals with a point."
+                )
+            if any(cells):
+                rows.append(Row(path, line, dict(zip(header, cells, strict=False)), delimiter))
+    except csv.Error as error:
+        raise PhspdError(f"{path} is not a CSV table ({error}). Save it as CSV.") from error
+    return rows
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    """Write atomically. Text that a spreadsheet would run as a formula gets a leading quote."""
+    output = io.StringIO()
+    writer = csv.writer(output, lineterminator="\n")
+    writer.writerow(map(_as_text, header))
+    writer.writerows(map(_as_text, row) for row in rows)
+    write_text(path, output.getvalue())
+
+
+def _as_text(cell: object) -> object:
+    if not isinstance(cell, str):
+        return cell
+    text = cell.replace("\r\n", "\n").replace("\r", "\n")
+    runs = _FORMULA.match(text.lstrip()) and not _NUMBER.fullmatch(text)
+    return f"'{text.lstrip()}" if runs else text
+
+
+def _find_header(
+    path: Path, lines: list[str], required: Sequence[str]
+) -> tuple[int, str, list[str]]:
+    """The index of the first line of data, the delimiter, and the names of the columns."""
+    for number, line in enumerate(lines[: MAX_LINES_ABOVE_HEADER + 1], start=1):
+        for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
+            cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+            names = ["_".join(cell.lstrip("#").lower().split()) for cell in cells]
+            if not set(required) <= set(names):
+                continue
+            if repeated := [name for name in required if names.count(name) > 1]:
+                raise PhspdError(f"{path} has two '{repeated[0]}' columns. Remove one.")
+            return number, delimiter, names
+    raise PhspdError(
+        f"{path} has no header naming its columns. Start it with: {','.join(required)}"
+    )
