@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from phspd.body.skeleton import PARENTS
+from phspd.geometry.mesh import vertex_normals
 
 
 @dataclass(frozen=True)
@@ -132,13 +133,22 @@ class Body:
         return self.joint_template + torch.einsum("jcb,...b->...jc", directions, betas)
 
     def skeleton(self, betas: Tensor, pose: Tensor, transl: Tensor) -> PosedSkeleton:
-        """Pose the joints alone, from (..., B) betas, (..., 24, 3) rotation vectors and (..., 3)."""
+        """Pose the joints alone, from (..., B) betas, (..., 24, 3) rotation vectors, (..., 3)."""
         return pose_skeleton(self.rest_joints(betas), roma.rotvec_to_rotmat(pose), transl)
 
-    def __call__(self, betas: Tensor, pose: Tensor, transl: Tensor) -> PosedBody:
+    def rest_vertices(self, betas: Tensor, clothing: Tensor | None = None) -> Tensor:
+        """The shaped mesh, pushed out along its normals by (V,) metres of `clothing`."""
+        vertices = self.mesh.shaped(betas)
+        if clothing is None:
+            return vertices
+        return vertices + clothing[..., None] * vertex_normals(vertices, self.faces)
+
+    def __call__(
+        self, betas: Tensor, pose: Tensor, transl: Tensor, clothing: Tensor | None = None
+    ) -> PosedBody:
         """Pose the mesh. One (B,) shape for a batch of poses is the fast case."""
         skeleton = self.skeleton(betas, pose, transl)
-        return PosedBody(self.mesh.posed(self.mesh.shaped(betas), skeleton), skeleton)
+        return PosedBody(self.mesh.posed(self.rest_vertices(betas, clothing), skeleton), skeleton)
 
     def to(self, device: torch.device | str, dtype: torch.dtype | None = None) -> "Body":
         return replace(
