@@ -1,0 +1,159 @@
+"""Polarization images as cameras and datasets save them, and `polarization.npz`."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from phspd.errors import PhspdError
+from phspd.files import atomic_path
+from phspd.polarization.fresnel import REFRACTIVE_INDEX, diffuse_zenith
+from phspd.polarization.image import PolarizationImage
+from phspd.polarization.mosaic import Packing, require_mosaic, unpack_12bit
+from phspd.polarization.normals import diffuse_normals, specular_normals
+from phspd.polarization.stokes import ANGLES_DEG
+from phspd.storage.images import IMAGE_SUFFIXES, read_image
+
+VERSION = 1
+SENSOR_SIZE = (2448, 2048)
+PAIR_NAME = re.compile(r"polar(0-45|90-135)", re.IGNORECASE)
+
+
+def read_polarization(
+    paths: Path | Sequence[Path], raw_size: tuple[int, int] = SENSOR_SIZE, packing: Packing = "12p"
+) -> np.ndarray:
+    """The counts of one polarization image: a (2H, 2W) mosaic or (4, H, W) separate images.
+
+    Give a mosaic, as an image or a headerless .raw or .bin of `raw_size` (width, height); one or
+    both of a PHSPD JPEG pair; or four angle images, any one of them, or their folder.
+    """
+    files = _complete([paths] if isinstance(paths, Path) else list(paths))
+    if len(files) == 1:
+        return _read_mosaic(files[0], raw_size, packing)
+    images = [read_image(file) for file in files]
+    for file, image in zip(files, images, strict=True):
+        if (image.shape, image.dtype) != (images[0].shape, images[0].dtype):
+            raise PhspdError(
+                f"{file} differs from {files[0].name} in size or bit depth. "
+                "Give images of one shot, saved alike."
+            )
+    if len(files) == 4:
+        return np.stack([_grey(image) for image in images])
+    if images[0].ndim != 3:
+        raise PhspdError(f"{files[0]} is grey, so one of its two angles is lost. Use the original.")
+    return np.stack([image[..., colour] for image in images for colour in (2, 1)])
+
+
+def write_polarization(
+    path: Path, image: PolarizationImage, n: float = REFRACTIVE_INDEX
+) -> dict[str, np.ndarray]:
+    """Write `polarization.npz`, with normals for refractive index `n`. Returns its arrays."""
+    normal_1, normal_2 = diffuse_normals(image.dolp, image.aolp, n)
+    specular_1, specular_2 = specular_normals(image.dolp, image.aolp, n)
+    arrays: dict = {
+        "version": VERSION,
+        "channels": image.channels,
+        "stokes": image.stokes,
+        "dolp": image.dolp,
+        "aolp": image.aolp,
+        "zenith": diffuse_zenith(image.dolp, n),
+        "normal_1": normal_1,
+        "normal_2": normal_2,
+        "specular_1": specular_1,
+        "specular_2": specular_2,
+        "saturated": image.saturated,
+        "dark": image.dark,
+        "refractive_index": n,
+    }
+    with atomic_path(path) as partial:
+        np.savez(partial, **arrays)
+    return arrays
+
+
+def _complete(paths: list[Path]) -> list[Path]:
+    """The one, two or four files of the image, in order of angle."""
+    for path in paths:
+        if not path.exists():
+            raise PhspdError(f"{path} does not exist. Check the path.")
+    if len(paths) == 4:
+        return next(iter(_angle_sets(paths)), paths)
+    if len(paths) in (1, 2) and all(PAIR_NAME.search(p.name) and p.is_file() for p in paths):
+        pair = [_pair_member(paths[0], angles) for angles in ("0-45", "90-135")]
+        if len(paths) == 1 or {p.resolve() for p in paths} == {p.resolve() for p in pair}:
+            return pair
+    if len(paths) != 1:
+        raise PhspdError(
+            f"These {len(paths)} files are not one polarization image. Give one mosaic, the two "
+            "files of a PHSPD pair, or four images at 0, 45, 90 and 135°."
+        )
+    (path,) = paths
+    if not path.is_dir():
+        return next((four for four in _angle_sets(_images_in(path.parent)) if path in four), paths)
+    if len(found := _angle_sets(_images_in(path))) != 1:
+        raise PhspdError(
+            f"{path} holds {len(found)} sets of images named for 0, 45, 90 and 135°, not one. "
+            "Name the file or files to read."
+        )
+    return found[0]
+
+
+def _images_in(folder: Path) -> list[Path]:
+    visible = (file for file in folder.iterdir() if not file.name.startswith("."))
+    return [file for file in visible if file.suffix.lower() in IMAGE_SUFFIXES]
+
+
+def _angle_sets(files: Iterable[Path]) -> list[list[Path]]:
+    """Files whose names differ in one number, which takes the four angles and no other value."""
+    families: dict[tuple[str, str], list[tuple[int, Path]]] = defaultdict(list)
+    for file in files:
+        name = file.stem.casefold()
+        for number in re.finditer(r"[0-9]+", name):
+            families[name[: number.start()], name[number.end() :]].append((int(number[0]), file))
+    ordered = (sorted(family) for family in families.values())
+    return [[f for _, f in each] for each in ordered if tuple(a for a, _ in each) == ANGLES_DEG]
+
+
+def _pair_member(path: Path, angles: str) -> Path:
+    name = PAIR_NAME.sub(f"polar{angles}", path.name)
+    for file in _images_in(path.parent):
+        if file.name.casefold() == name.casefold():
+            return file
+    raise PhspdError(f"{path} is half of a PHSPD pair. Put {name} beside it.")
+
+
+def _grey(image: np.ndarray) -> np.ndarray:
+    if image.ndim == 2:
+        return image
+    mean = image[..., :3].mean(axis=-1)
+    return (mean if image.dtype.kind == "f" else mean.round()).astype(image.dtype)
+
+
+def _read_mosaic(path: Path, raw_size: tuple[int, int], packing: Packing) -> np.ndarray:
+    if path.suffix.lower() in (".raw", ".bin"):
+        return _read_headerless(path, *raw_size, packing)
+    mosaic = read_image(path)
+    if mosaic.ndim == 3:
+        if (mosaic[..., :3] != mosaic[..., :1]).any():
+            raise PhspdError(
+                f"{path} is a colour picture, not a polarizer mosaic. Use the camera's raw image; "
+                "name a PHSPD pair polar0-45_N.jpg and polar90-135_N.jpg."
+            )
+        mosaic = mosaic[..., 0]
+    try:
+        require_mosaic(mosaic)
+    except PhspdError as error:
+        raise PhspdError(f"{path}: {error}") from error
+    return mosaic
+
+
+def _read_headerless(path: Path, width: int, height: int, packing: Packing) -> np.ndarray:
+    bits = path.stat().st_size * 8 / (width * height)
+    if bits not in (8, 12, 16):
+        raise PhspdError(
+            f"{path} has {path.stat().st_size} bytes, which is not {width}x{height} pixels of 8, "
+            "12 or 16 bits. Give the mosaic's size with --raw-size WIDTHxHEIGHT."
+        )
+    data = np.fromfile(path, "<u2" if bits == 16 else np.uint8)
+    return unpack_12bit(data, width, packing) if bits == 12 else data.reshape(height, width)
