@@ -41,13 +41,21 @@ def pose_skeleton(rest_joints: Tensor, R_parent_joint: Tensor, transl: Tensor) -
     )
 
 
+def skinning_basis(rest_points: Tensor, weights: Tensor) -> Tensor:
+    """The (96, P) matrix with which skinning one (P, 3) rest shape is a single product."""
+    homogeneous = torch.nn.functional.pad(rest_points, (0, 1), value=1.0)
+    return (weights.T.contiguous()[:, None] * homogeneous.T.contiguous()).flatten(0, 1)
+
+
+def skin_basis(basis: Tensor, transforms: Tensor) -> Tensor:
+    """(..., 3, P) posed points, from a `skinning_basis` and (..., 24, 3, 4) bone transforms."""
+    return transforms.transpose(-3, -2).flatten(-2) @ basis
+
+
 def skin(rest_points: Tensor, weights: Tensor, transforms: Tensor) -> Tensor:
     """Linear blend skinning of (..., P, 3) points by (..., 24, 3, 4) bone transforms."""
     if rest_points.ndim == 2:
-        # One rest shape for the whole batch makes skinning a single matrix product.
-        homogeneous = torch.nn.functional.pad(rest_points, (0, 1), value=1.0)
-        basis = (weights[:, :, None] * homogeneous[:, None, :]).flatten(1)
-        return (transforms.transpose(-3, -2).flatten(-2) @ basis.T).mT
+        return skin_basis(skinning_basis(rest_points, weights), transforms).mT
     blended = (weights @ transforms.flatten(-2)).unflatten(-1, (3, 4))
     return (blended[..., :3] * rest_points[..., None, :]).sum(-1) + blended[..., 3]
 

@@ -1,4 +1,4 @@
-"""Triangle meshes: normals and connectivity."""
+"""Triangle meshes: normals, areas and connectivity."""
 
 from typing import TYPE_CHECKING, Any
 
@@ -8,6 +8,13 @@ from phspd.geometry.camera import Array
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
+
+# Which edges are split, and the triangles that result: 0-2 are corners, 3-5 the edges' midpoints.
+_SPLITS = {
+    (True, False, False): [[0, 3, 2], [3, 1, 2]],
+    (True, True, False): [[3, 1, 4], [0, 3, 4], [0, 4, 2]],
+    (True, True, True): [[0, 3, 5], [3, 1, 4], [5, 4, 2], [3, 4, 5]],
+}
 
 
 def face_area_normals(vertices: Array, faces: Any) -> Array:
@@ -58,3 +65,29 @@ def neighbour_mean(faces: np.ndarray) -> "csr_array":
     edges, _ = mesh_edges(faces)
     rows, columns = np.concatenate([edges, edges[:, ::-1]]).T
     return csr_array(((1 / np.bincount(rows))[rows].astype(np.float32), (rows, columns)))
+
+
+def vertex_areas(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+    """(V,) areas: a third of each triangle goes to each of its corners."""
+    sixths = np.linalg.norm(face_area_normals(vertices, faces), axis=1) / 6
+    return np.bincount(faces.ravel(), sixths.repeat(3), len(vertices))
+
+
+def split_long_edges(
+    vertices: np.ndarray, faces: np.ndarray, longest: float
+) -> tuple[np.ndarray, np.ndarray]:
+    """Halve every edge over `longest`, leaving no cracks.
+
+    Returns the (N, 2) edges whose midpoints become vertices V to V + N - 1, and the new faces.
+    """
+    edges, face_edges = mesh_edges(faces)
+    long = np.linalg.norm(vertices[edges[:, 0]] - vertices[edges[:, 1]], axis=1) > longest
+    midpoints = (len(vertices) + np.cumsum(long) - 1)[face_edges]
+    is_split = long[face_edges]
+    pieces = [faces[~is_split.any(1)]]
+    for pattern, triangles in _SPLITS.items():
+        for turn in range(1 if all(pattern) else 3):
+            match = (np.roll(is_split, turn, axis=1) == pattern).all(1)
+            points = np.hstack([np.roll(part[match], turn, axis=1) for part in (faces, midpoints)])
+            pieces.append(points[:, triangles].reshape(-1, 3))
+    return edges[long], np.concatenate(pieces)
