@@ -45,23 +45,36 @@ def empty_room(
     return Prop(shell.vertices, np.ascontiguousarray(shell.faces[:, ::-1]), albedo)
 
 
+def spot_beside(
+    rng: np.random.Generator,
+    camera_positions: np.ndarray,
+    subject: np.ndarray,
+    radius: float,
+    gap_m: tuple[float, float],
+) -> np.ndarray:
+    """A place on the floor for a bystander: behind the subject in one view, blocking the fewest."""
+    ground = _footprint(subject)
+    behind = ground.mean(axis=0) - rng.choice(camera_positions, _ATTEMPTS)[:, [0, 2]]
+    bearings = np.arctan2(*behind.T) + rng.uniform(-0.7, 0.7, _ATTEMPTS)
+    spots = np.array([_beyond(ground, b, radius + rng.uniform(*gap_m)) for b in bearings])
+    clearance = KDTree(_sight_lines(rng, camera_positions, ground)).query(spots)[0]
+    x, z = spots[clearance.clip(max=radius).argmax()]
+    return np.array([x, 0, z])
+
+
 def _furnish(
     rng: np.random.Generator, camera_positions: np.ndarray, subject: np.ndarray, people: np.ndarray
 ) -> list[Prop]:
-    ground, trodden = _footprint(subject), _footprint(people)
-    targets = ground[rng.integers(len(ground), size=60)]
-    along = np.linspace(0, 1, 30)[:, None, None, None]
-    sight_lines = along * camera_positions[:, None, [0, 2]] + (1 - along) * targets
-    keep_clear = KDTree(np.concatenate([trodden, sight_lines.reshape(-1, 2)]))
+    ground = _footprint(subject)
+    sight_lines = _sight_lines(rng, camera_positions, ground)
+    keep_clear = KDTree(np.concatenate([_footprint(people), sight_lines]))
     pieces: list[Prop] = []
     discs: list[tuple[np.ndarray, float]] = []
     for _ in range(_ATTEMPTS):
         piece = random_furniture(rng)
         radius = float(np.linalg.norm(piece.vertices[:, [0, 2]], axis=1).max())
-        bearing = rng.uniform(0, 2 * np.pi)
-        outward = np.array([np.sin(bearing), np.cos(bearing)])
-        edge = ground[np.argmax(ground @ outward)]
-        centre = edge + outward * (radius + rng.uniform(*FURNITURE_GAP_M))
+        bearing, gap = rng.uniform(0, 2 * np.pi), rng.uniform(*FURNITURE_GAP_M)
+        centre = _beyond(ground, bearing, radius + gap)
         crowded = any(np.linalg.norm(centre - other) < radius + size for other, size in discs)
         if not crowded and keep_clear.query(centre)[0] > radius + FURNITURE_GAP_M[0]:
             pieces.append(piece.placed((centre[0], 0, centre[1]), rng.uniform(0, 2 * np.pi)))
@@ -69,6 +82,19 @@ def _furnish(
         if len(pieces) == FURNITURE_PIECES:
             break
     return pieces
+
+
+def _beyond(ground: np.ndarray, bearing: float, distance: float) -> np.ndarray:
+    outward = np.array([np.sin(bearing), np.cos(bearing)])
+    return ground[np.argmax(ground @ outward)] + outward * distance
+
+
+def _sight_lines(
+    rng: np.random.Generator, camera_positions: np.ndarray, ground: np.ndarray
+) -> np.ndarray:
+    targets = ground[rng.integers(len(ground), size=60)]
+    along = np.linspace(0, 1, 30)[:, None, None, None]
+    return (along * camera_positions[:, None, [0, 2]] + (1 - along) * targets).reshape(-1, 2)
 
 
 def _footprint(points: np.ndarray) -> np.ndarray:
