@@ -9,6 +9,8 @@ import numpy as np
 CameraKind = Literal["depth", "color", "infrared", "polarization", "event"]
 Array = TypeVar("Array", bound=Any)
 """A numpy array or a torch tensor."""
+TANGENTIAL_STEPS = 4
+"""Each step of undistortion cuts the tangential error some fifty times."""
 
 
 def transform_points(T_a_b: np.ndarray, points_b: Array) -> Array:
@@ -80,33 +82,23 @@ class Camera:
     def image_plane_to_pixels(self, x: Array, y: Array) -> tuple[Array, Array]:
         """Map x/z and y/z through the lens to a column and a row."""
         if self.distortion.any():
-            k1, k2, p1, p2, k3, k4, k5, k6 = self._lens_terms
-            # Far outside the image the polynomial folds back, so it is held at its edge value.
-            r2 = (x * x + y * y).clip(0, self._max_radius_squared)
-            radial = (1 + r2 * (k1 + r2 * (k2 + r2 * k3))) / (1 + r2 * (k4 + r2 * (k5 + r2 * k6)))
-            x, y = (
-                x * radial + 2 * p1 * x * y + p2 * (r2 + 2 * x * x),
-                y * radial + p1 * (r2 + 2 * y * y) + 2 * p2 * x * y,
-            )
+            r2 = self._radius_squared(x, y)
+            radial, (dx, dy) = self._radial_gain(r2), self._tangential_shift(x, y, r2)
+            x, y = x * radial + dx, y * radial + dy
         (fx, _, cx), (_, fy, cy), _ = self.K.tolist()
         return x * fx + cx, y * fy + cy
 
     def rays(self, pixels: np.ndarray) -> np.ndarray:
         """Undistort (..., 2) pixels to (..., 3) rays in the camera's frame, with z = 1."""
-        rays = np.ones((*pixels.shape[:-1], 3))
-        if self.distortion.any() and pixels.size:
-            import cv2
-
-            flat = np.ascontiguousarray(pixels, dtype=np.float64).reshape(-1, 1, 2)
-            terms = np.array(self._lens_terms)
-            criteria = (cv2.TERM_CRITERIA_COUNT | cv2.TERM_CRITERIA_EPS, 50, 1e-5)
-            # OpenCV 5 folded the iterative variant into the plain function.
-            undistort = getattr(cv2, "undistortPointsIter", cv2.undistortPoints)
-            plane = undistort(flat, self.K, terms, R=None, P=None, criteria=criteria)
-            rays[..., :2] = plane.reshape(pixels.shape)
-        else:
-            rays[..., :2] = (pixels - self.K[:2, 2]) / self.K.diagonal()[:2]
-        return rays
+        x, y = ((pixels[..., axis] - self.K[axis, 2]) / self.K[axis, axis] for axis in (0, 1))
+        if self.distortion.any():
+            # OpenCV's iteration diverges in the corners of lenses such as PHSPD's; a table cannot.
+            seen_x, seen_y = x, y
+            x, y = self._without_radial(seen_x, seen_y)
+            for _ in range(TANGENTIAL_STEPS if self.distortion[2:4].any() else 0):
+                dx, dy = self._tangential_shift(x, y, self._radius_squared(x, y))
+                x, y = self._without_radial(seen_x - dx, seen_y - dy)
+        return np.stack([x, y, np.ones_like(x)], axis=-1, dtype=np.float64)
 
     @cached_property
     def pixel_rays(self) -> np.ndarray:
@@ -127,10 +119,30 @@ class Camera:
         return [*self.distortion.tolist(), *[0.0] * 8][:8]
 
     @cached_property
-    def _max_radius_squared(self) -> float:
-        """Where the radial model stops growing, and so stops being a lens."""
+    def _radius_table(self) -> tuple[np.ndarray, np.ndarray]:
+        """Radii and their gains, up to where the model stops growing and so stops being a lens."""
+        radius = np.linspace(0, 4, 8001)
+        with np.errstate(divide="ignore"):
+            gain = self._radial_gain(radius**2)
+        growing = np.append(np.diff(radius * gain) > 0, False)
+        count = growing.argmin() + 1
+        return radius[:count], gain[:count]
+
+    def _radius_squared(self, x: Array, y: Array) -> Array:
+        """Far from the centre the polynomial folds back, so it is held at its last good value."""
+        return (x * x + y * y).clip(0, float(self._radius_table[0][-1]) ** 2)
+
+    def _radial_gain(self, r2: Array) -> Array:
         k1, k2, _, _, k3, k4, k5, k6 = self._lens_terms
-        r2 = np.linspace(0, 4, 2001) ** 2
-        radius = np.sqrt(r2) * np.polyval([k3, k2, k1, 1], r2) / np.polyval([k6, k5, k4, 1], r2)
-        shrinking = np.flatnonzero(np.diff(radius) <= 0)
-        return float(r2[shrinking[0]] if len(shrinking) else r2[-1])
+        gain = 1 + r2 * (k1 + r2 * (k2 + r2 * k3))
+        return gain / (1 + r2 * (k4 + r2 * (k5 + r2 * k6))) if k4 or k5 or k6 else gain
+
+    def _tangential_shift(self, x: Array, y: Array, r2: Array) -> tuple[Array, Array]:
+        p1, p2 = self._lens_terms[2:4]
+        shared = 2 * (p2 * x + p1 * y)
+        return x * shared + p2 * r2, y * shared + p1 * r2
+
+    def _without_radial(self, x: np.ndarray, y: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        radius, gain = self._radius_table
+        found = np.interp(np.sqrt(x * x + y * y), radius * gain, gain)
+        return x / found, y / found

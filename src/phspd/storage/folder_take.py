@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 
-from phspd.errors import PhspdError, UnreadableFrameError
+from phspd.errors import PhspdError
 from phspd.geometry.camera import Camera, CameraKind, nominal_intrinsics
 from phspd.geometry.rig import Rig
 from phspd.storage.frame_files import (
@@ -47,14 +47,9 @@ class FolderTake(Take):
     def frames_of(self, camera: Camera) -> np.ndarray:
         return np.fromiter(self._images[camera.name], np.int64)
 
-    def image_files(self, camera: Camera) -> Mapping[int, Path]:
-        return self._images[camera.name]
-
     def read(self, camera: Camera, frame: int) -> np.ndarray:
-        files = self._images[camera.name]
-        if frame not in files:
-            raise UnreadableFrameError(f"{files.folder} has no image of frame {frame}.")
-        return conform_image(read_image(files[frame]), camera, files[frame])
+        path = self._images[camera.name].require(frame)
+        return conform_image(read_image(path), camera, path)
 
     def timestamps(self, camera: Camera) -> dict[int, float]:
         if camera.name not in self._timestamps:
@@ -76,8 +71,13 @@ class FolderTake(Take):
 
 
 def has_camera_folder(path: Path, rig: Rig) -> bool:
-    names = {name.lower() for name in visible_names(path)}
-    return any(c.name.lower() in names and child(path, c.name).is_dir() for c in rig.cameras)
+    """Whether any camera has a folder of images or of keypoints here."""
+    cameras = {camera.name.lower() for camera in rig.cameras}
+    return any(
+        name.lower() in cameras and (parent / name).is_dir()
+        for parent in (path, child(path, KEYPOINTS_FOLDER))
+        for name in visible_names(parent)
+    )
 
 
 def image_folders(path: Path) -> list[FrameFiles]:

@@ -6,12 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-from phspd.errors import PhspdError
+from phspd.errors import PhspdError, UnreadableFrameError
 from phspd.storage.tables import read_table, write_table
 
 TIMESTAMPS_FILE = "timestamps.csv"
 MAX_FRAME = 2**31 - 1
 
+_SYSTEM_NAMES = {
+    "__MACOSX", "Thumbs.db", "desktop.ini", "lost+found", "System Volume Information",
+    "$RECYCLE.BIN", "@eaDir",
+}  # fmt: skip
 _STEM = re.compile(r"(.*?)(\d+)(?:_keypoints)?", re.ASCII | re.IGNORECASE)
 
 
@@ -28,10 +32,9 @@ class FrameFiles(Mapping[int, Path]):
             stem, dot, extension = name.rpartition(".")
             if dot + extension.lower() in suffixes and (match := _STEM.fullmatch(stem)):
                 by_prefix[match[1].lower()].append((int(match[2]), name))
-        if prefix is None:
-            prefix = self._main_prefix(by_prefix)
+        self._prefix = self._main_prefix(by_prefix) if prefix is None else prefix
         self._names: dict[int, str] = {}
-        for frame, name in sorted(by_prefix[prefix]):
+        for frame, name in sorted(by_prefix[self._prefix]):
             if frame in self._names:
                 raise PhspdError(
                     f"{folder} has two files for frame {frame}: {self._names[frame]} and {name}. "
@@ -53,6 +56,12 @@ class FrameFiles(Mapping[int, Path]):
     def __len__(self) -> int:
         return len(self._names)
 
+    def require(self, frame: int) -> Path:
+        if frame not in self._names:
+            example = f"{self._prefix}{frame}" if self._prefix else f"{frame:06d}"
+            raise UnreadableFrameError(f"{self.folder} has no file {example}.* for frame {frame}.")
+        return self[frame]
+
     def _main_prefix(self, by_prefix: dict[str, list[tuple[int, str]]]) -> str:
         """The commonest prefix. Copies such as `000001 copy 2.png` only lengthen it."""
         ranked = sorted(by_prefix, key=lambda prefix: (-len(by_prefix[prefix]), len(prefix)))
@@ -66,12 +75,12 @@ class FrameFiles(Mapping[int, Path]):
 
 
 def visible_names(folder: Path) -> list[str]:
-    """What a folder holds, without hidden files; nothing if it is not there."""
+    """What a folder holds, without hidden or system files; nothing if it is not there."""
     try:
         names = os.listdir(folder)  # noqa: PTH208 (a Path for each of 100,000 frames is slow)
     except (FileNotFoundError, NotADirectoryError):
         return []
-    return [name for name in names if not name.startswith(".") and name != "__MACOSX"]
+    return [name for name in names if not name.startswith(".") and name not in _SYSTEM_NAMES]
 
 
 def child(folder: Path, name: str) -> Path:

@@ -75,7 +75,10 @@ def encode_image(image: np.ndarray, suffix: str, jpeg_quality: int = JPEG_QUALIT
 
 
 def _declared_size(encoded: bytes) -> tuple[int, int]:
-    """Width and height from a PNG or JPEG header, where a small file can claim a vast image."""
+    """Width and height from a PNG, BMP or JPEG header: a small file can claim a vast image."""
+    if encoded.startswith(b"BM") and len(encoded) >= 26:
+        width, height = struct.unpack_from("<ii", encoded, 18)
+        return width, abs(height)
     if encoded.startswith(_PNG_SIGNATURE) and len(encoded) >= 24:
         return struct.unpack_from(">II", encoded, 16)
     at = 2 if encoded.startswith(b"\xff\xd8") else len(encoded)

@@ -90,6 +90,11 @@ def _as_text(cell: object) -> object:
     return f"'{text.lstrip()}" if runs else text
 
 
+def _column_name(heading: str) -> str:
+    """`# Time (s)` is `time`. Any other unit stays in the name, so that it is never misread."""
+    return "_".join(re.sub(r"[(\[](s|sec|seconds)[)\]]", "", heading.lower()).lstrip("#").split())
+
+
 def _find_header(
     path: Path, lines: list[str], required: Sequence[str]
 ) -> tuple[int, str, list[str]]:
@@ -97,7 +102,7 @@ def _find_header(
     for number, line in enumerate(lines[: MAX_LINES_ABOVE_HEADER + 1], start=1):
         for delimiter in sorted(DELIMITERS, key=line.count, reverse=True):
             cells = next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
-            names = ["_".join(cell.lstrip("#").lower().split()) for cell in cells]
+            names = [_column_name(cell) for cell in cells]
             if not set(required) <= set(names):
                 continue
             if repeated := [name for name in required if names.count(name) > 1]:

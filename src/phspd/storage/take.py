@@ -1,7 +1,9 @@
 """One recording of a rig, whatever its layout on disk."""
 
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Mapping
+from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -91,18 +93,11 @@ class Take(ABC):
 
     def label_times(self, frames: np.ndarray) -> np.ndarray:
         """The polarization camera's time, else the depth cameras' mean, else the frame rate's."""
-        times = np.full(len(frames), np.nan)
-        for kind in ("polarization", "depth", "color"):
-            recorded = np.array([self._recorded(c, frames) for c in self.rig.of_kind(kind)])
-            if recorded.size:
-                counts = np.isfinite(recorded).sum(axis=0)
-                fill = np.isnan(times) & (counts > 0)
-                times[fill] = np.nansum(recorded, axis=0)[fill] / counts[fill]
-        nominal = frames / self.rig.fps
-        known = np.isfinite(times)
-        if not known.any():
-            return nominal
-        return nominal + np.interp(frames, frames[known], (times - nominal)[known])
+        known, times = self._recorded_label_times
+        if not len(known):
+            return frames / self.rig.fps
+        beyond = frames - frames.clip(known[0], known[-1])
+        return np.interp(frames, known, times) + beyond / self.rig.fps
 
     def view_times(self, camera: Camera, frames: np.ndarray) -> np.ndarray:
         """When this camera saw each frame, on the clock of `label_times`."""
@@ -110,9 +105,35 @@ class Take(ABC):
         assumed = self.label_times(frames) - self.assumed_lag(camera)
         return np.where(np.isfinite(recorded), recorded, assumed)
 
+    @cached_property
+    def _recorded_label_times(self) -> tuple[np.ndarray, np.ndarray]:
+        """The frames that have a recorded time, and those times."""
+        by_frame: dict[int, float] = {}
+        for kind in ("color", "depth", "polarization"):  # later kinds win
+            stamps = defaultdict(list)
+            for camera in self.rig.of_kind(kind):
+                for frame, time in self.timestamps(camera).items():
+                    stamps[frame].append(time)
+            by_frame |= {frame: sum(times) / len(times) for frame, times in stamps.items()}
+        frames = sorted(by_frame)
+        return np.array(frames, np.int64), np.array([by_frame[frame] for frame in frames])
+
     def _recorded(self, camera: Camera, frames: np.ndarray) -> np.ndarray:
         stamps = self.timestamps(camera)
         return np.array([stamps.get(frame, np.nan) for frame in frames.tolist()], dtype=float)
+
+
+def choose_name(folder: Path, names: list[str], wanted: str | None) -> int:
+    """Which of the takes in `folder` is `wanted`. A lone take needs no name."""
+    for spell in (str, str.casefold):
+        found = [
+            i for i, name in enumerate(names) if wanted is None or spell(name) == spell(wanted)
+        ]
+        if len(found) == 1:
+            return found[0]
+    problem = f"holds {len(names)} takes" if wanted is None else f"has no take '{wanted}'"
+    examples = ", ".join(get_close_matches(wanted or "", names, n=5) or names[:5])
+    raise PhspdError(f"{folder} {problem}. Choose one with --take, such as: {examples}.")
 
 
 def conform_image(image: np.ndarray, camera: Camera, source: object) -> np.ndarray:

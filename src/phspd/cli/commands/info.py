@@ -1,0 +1,63 @@
+"""phspd info"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import typer
+
+from phspd.cli.options import AsJson, RigFile, TakeArgument, TakeName
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(info)
+
+
+def info(
+    path: TakeArgument, take: TakeName = None, rig: RigFile = None, as_json: AsJson = False
+) -> None:
+    """Show a take's cameras, frames and gaps, or list the takes in a folder."""
+    from phspd.storage.finding import find_takes
+    from phspd.storage.opening import open_take
+    from phspd.storage.summary import summarise_take
+
+    names = [found.key for found in find_takes(path)] if take is None else []
+    if len(names) > 1:
+        typer.echo(json.dumps({"takes": names}, indent=2) if as_json else _listing(path, names))
+    else:
+        summary = summarise_take(open_take(path, take, rig))
+        typer.echo(json.dumps(summary, indent=2) if as_json else _report(summary))
+
+
+def _listing(path: Path, names: list[str]) -> str:
+    heading = f"{path} holds {len(names)} takes. Choose one with --take."
+    return "\n".join([heading, *(f"  {_printable(name)}" for name in names)])
+
+
+def _report(summary: dict[str, Any]) -> str:
+    from phspd.storage.summary import describe_ranges
+
+    span = f" ({summary['first_frame']} to {summary['last_frame']})" if summary["frames"] else ""
+    lines = [
+        f"{summary['name']}: {summary['frames']} frames{span}, {summary['seconds']:.1f} s at "
+        f"{summary['fps']:g} fps, {'calibrated' if summary['calibrated'] else 'NOT calibrated'}",
+        *(f"{key}: {value}" for key, value in summary["metadata"].items()),
+    ]
+    if summary["gaps"]:
+        lines.append(f"No camera has frames {describe_ranges(summary['gaps'])}")
+    table = [("camera", "kind", "device", "size", "frames", "timed", "keypoints", "missing")]
+    for c in summary["cameras"]:
+        keypoints = f"{c['keypoints']} {c['keypoint_layout']}" if c["keypoints"] else "-"
+        missing = (
+            f"{c['missing']} ({describe_ranges(c['missing_frames'])})" if c["missing"] else "0"
+        )
+        size, counts = f"{c['width']}x{c['height']}", (str(c["frames"]), str(c["timestamps"]))
+        table.append((c["name"], c["kind"], c["device"], size, *counts, keypoints, missing))
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
+    return "\n".join(map(_printable, [*lines, "", *rows]))
+
+
+def _printable(text: str) -> str:
+    """Names and notes come from files, and must not steer the terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
