@@ -8,7 +8,7 @@ import numpy as np
 from phspd.simulation.appearance.fields import ramp, random_waves
 from phspd.simulation.appearance.outfit import SHOULDER_X
 
-_SAG, _SWAY, _MAX_WRINKLE_M = 0.5, 0.16, 0.0035
+_SAG, _SWAY, _MAX_WRINKLE_M = 0.45, 0.14, 0.004
 
 
 @dataclass(frozen=True, eq=False)
@@ -39,16 +39,16 @@ class Cloth:
         # Cloth buckles outward: narrow ridges between wide, flat valleys.
         folds = 0.8 * folds + 0.25 * (np.minimum(folds * folds, 5) - 1)
         heights = self.slack * (_SWAY * sway - _SAG * upward) + self.depth * (1 + creased) * folds
-        return np.maximum(heights, -0.85 * self.slack)
+        return np.maximum(heights, -0.65 * self.slack)
 
 
 def random_cloth(rng: np.random.Generator, template: np.ndarray, slack: np.ndarray) -> Cloth:
     warp = np.stack([random_waves(rng, template, (0.15, 0.4), count=4)[0] for _ in "xyz"], axis=1)
     points = template + 0.012 * warp
     # Folds hang down the trunk, and ring the sleeves and the trouser legs.
-    hanging = random_waves(rng, points, (0.05, 0.13), (1, 0.35, 0.8))
-    around_arms = random_waves(rng, points, (0.04, 0.1), (1, 0.45, 0.45))
-    around_legs = random_waves(rng, points, (0.045, 0.12), (0.6, 1, 0.6))
+    hanging = random_waves(rng, points, (0.05, 0.13), (1, 0.22, 0.7), 6)
+    around_arms = random_waves(rng, points, (0.04, 0.1), (1, 0.25, 0.25), 6)
+    around_legs = random_waves(rng, points, (0.045, 0.12), (0.35, 1, 0.35), 6)
     arm = ramp(np.abs(template[:, 0]), SHOULDER_X, SHOULDER_X + 0.08) * (template[:, 1] > 0)
     leg = rng.uniform(0.4, 1) * ramp(template[:, 1], 0.0, -0.3)
     wrinkles = np.sqrt(arm) * around_arms + np.sqrt(leg) * around_legs
@@ -58,7 +58,7 @@ def random_cloth(rng: np.random.Generator, template: np.ndarray, slack: np.ndarr
     deepest = _MAX_WRINKLE_M * rng.uniform(0.5, 1)
     return Cloth(
         slack=slack,
-        depth=deepest * np.tanh(0.25 * slack / deepest) * patchy,
+        depth=deepest * np.tanh(0.3 * slack / deepest) * patchy,
         wrinkles=wrinkles.astype(np.float32),
         sway=random_waves(rng, template, (0.25, 0.7), count=6),
         rates=2 * np.pi * rng.uniform(0.4, 1.3, 2),

@@ -3,7 +3,7 @@
 import numpy as np
 from scipy.spatial import ConvexHull
 
-from phspd.geometry.mesh import unit, vertex_areas
+from phspd.geometry.mesh import unit, vertex_areas, vertex_normals
 from phspd.simulation.appearance.fields import ramp, random_waves
 from phspd.simulation.appearance.figure import Figure
 from phspd.simulation.appearance.outfit import ANKLE_Y, SHOULDER_X, WRIST_X, Cover, Outfit
@@ -25,7 +25,8 @@ def drape(
     """The (V, 3) dressed vertices, and the (V,) slack: how far the cloth could move inward."""
     cover = Cover(*(ramp(inside, -0.012, 0.008) for inside in outfit.cover(figure.template)))
     clothes = _clothes(figure, outfit, cover, rng)
-    slack = (clothes * figure.normals).sum(1).clip(0)
+    gap = (clothes * figure.smoothed(figure.normals, 4)).sum(1).clip(0)
+    slack = np.minimum(figure.smoothed(gap, 5), 1.5 * figure.smoothed(gap, 1)) * (gap > 0)
     extras = _shoes(figure, outfit, cover.shoes) + _hair(figure, outfit, cover.hair, rng)
     return (figure.vertices + clothes + extras).astype(np.float32), slack.astype(np.float32)
 
@@ -39,25 +40,36 @@ def _clothes(figure: Figure, outfit: Outfit, cover: Cover, rng: np.random.Genera
     # A garment rests on the shoulders, and a straight cut stands off more as the limb narrows.
     along_limb = ramp(np.abs(x), SHOULDER_X, WRIST_X) + ramp(y, -0.4, ANKLE_Y)
     resting = ramp(figure.normals[:, 1], 0.2, 0.8) * ramp(np.abs(x), 0.28, 0.2) * (y > 0.1)
-    ease = 0.012 * looseness * (1 + rng.uniform(-0.3, 1.3) * along_limb) * (1 - 0.7 * resting)
+    ease = looseness * (1 + rng.uniform(-0.3, 1.3) * along_limb) * (1 - 0.7 * resting)
     ease *= np.exp(0.3 * random_waves(rng, figure.template, (0.2, 0.6))[0])
-    ease += 0.0015 + 0.003 * cover.top * cover.trousers
-
-    offsets = _gap_to_hulls(figure) * looseness[:, None] + ease[:, None] * figure.normals
-    floor = 0.6 * ease
-    surface = figure.vertices + offsets.astype(np.float32)
-    for _ in range(8):
-        pull = figure.smoothed(surface, 1) - surface
-        # Tension lifts cloth out of hollows, but the body holds it up everywhere else.
-        surface += pull * ((pull * figure.normals).sum(1) > 0)[:, None]
-        depth = floor - ((surface - figure.vertices) * figure.normals).sum(1)
-        surface += depth.clip(0)[:, None] * figure.normals
-    offsets = figure.smoothed(surface, 2) - figure.vertices
-    offsets += (floor - (offsets * figure.normals).sum(1)).clip(0)[:, None] * figure.normals
-    offsets *= worn[:, None]
+    ease += 0.15 + 0.25 * cover.top * cover.trousers
 
     areas = vertex_areas(figure.vertices, figure.faces) * (worn > 0.5)
-    return offsets * outfit.thickness_m / np.average((offsets * figure.normals).sum(1), None, areas)
+
+    def mean_m(offsets: np.ndarray) -> float:
+        return np.average((offsets * figure.normals).sum(1), weights=areas)
+
+    def at_most(share: float, offsets: np.ndarray) -> np.ndarray:
+        return offsets * min(1, share * outfit.thickness_m / max(mean_m(offsets), 1e-9))
+
+    # Spanning the hollows comes first, and what is left of the mean thickness goes to ease.
+    hanging = at_most(0.7, _gap_to_hulls(figure) * ramp(looseness, 0, 0.6)[:, None])
+    taut = _stretched(figure, (figure.vertices + hanging).astype(np.float32))
+    spans = at_most(0.8, worn[:, None] * (taut - figure.vertices))
+    eased = (worn * ease)[:, None] * unit(figure.smoothed(vertex_normals(taut, figure.faces), 3))
+    return spans + eased * (outfit.thickness_m - mean_m(spans)) / mean_m(eased)
+
+
+def _stretched(figure: Figure, surface: np.ndarray) -> np.ndarray:
+    """Tension lifts cloth out of hollows, while the body holds it up everywhere else."""
+    normals = unit(figure.smoothed(vertex_normals(surface, figure.faces), 12))
+    cloth = surface
+    for _ in range(24):
+        cloth = figure.smoothed(cloth, 1)
+        lift = np.einsum("vc,vc->v", cloth - surface, normals)[:, None]
+        # Sliding a little along the body unfolds the skin's creases.
+        cloth = surface + lift.clip(0) * normals + 0.6 * (cloth - surface - lift * normals)
+    return cloth
 
 
 def _gap_to_hulls(figure: Figure) -> np.ndarray:
@@ -101,9 +113,9 @@ def _shoes(figure: Figure, outfit: Outfit, worn: np.ndarray) -> np.ndarray:
 
 def _hair(figure: Figure, outfit: Outfit, worn: np.ndarray, rng: np.random.Generator) -> np.ndarray:
     x, y, z = figure.template.T
-    tufts = np.exp(0.2 * random_waves(rng, figure.template, (0.06, 0.2))[0])
+    tufts = np.exp(0.2 * random_waves(rng, figure.template, (0.06, 0.2), (1, 0.3, 1))[0])
     bun = outfit.bun_m * np.exp(-np.square(figure.template - [0, 0.51, -0.02]).sum(1) / 0.045**2)
-    thickness = outfit.hair_m * tufts * (0.5 + 0.5 * ramp(y, 0.38, 0.52)) + bun
+    thickness = 0.002 + outfit.hair_m * tufts * (0.5 + 0.5 * ramp(y, 0.38, 0.52)) + bun
     offsets = thickness[:, None] * figure.smoothed(figure.normals, 6)
     # Long hair falls from the skull to the back, hiding the neck.
     under = (y > outfit.hair_y - 0.03) & (np.abs(x) < 0.11) & (z < 0.13)
@@ -112,4 +124,4 @@ def _hair(figure: Figure, outfit: Outfit, worn: np.ndarray, rng: np.random.Gener
     outward = unit(points - origins)
     fall = origins + reach(points, origins, outward)[:, None] * outward - points
     offsets[under] += fall * ramp(y[under], 0.5, 0.46)[:, None]
-    return figure.smoothed(offsets * worn[:, None], 1) * (worn > 0)[:, None]
+    return worn[:, None] * (figure.smoothed(figure.vertices + offsets, 2) - figure.vertices)

@@ -7,11 +7,13 @@ import numpy as np
 import torch
 from scipy.sparse import csr_array
 
+from phspd.body.girths import measure_body
 from phspd.body.loading import load_body
 from phspd.body.skeleton import JOINT_NAMES, PARENTS
 from phspd.geometry.mesh import neighbour_mean, vertex_normals
 from phspd.simulation.appearance.fields import random_waves
 
+_SMALLEST_ADULT_M = {"height": 1.45, "chest": 0.74, "waist": 0.6, "hips": 0.8, "biceps": 0.2}
 # For each joint that bulges as it bends: the flesh's radius there, and how far the muscle above
 # it swells, in metres.
 _BULGES = {
@@ -41,14 +43,10 @@ class Figure:
             values = 0.25 * values + 0.75 * (_neighbour_mean() @ values)
         return values
 
-    def share_of(self, *joint_names: str) -> np.ndarray:
-        """(V,) how much these joints move each vertex."""
-        return self.weights[:, [JOINT_NAMES.index(name) for name in joint_names]].sum(1)
-
 
 def random_figure(rng: np.random.Generator) -> Figure:
     body = load_body()
-    betas = torch.from_numpy(rng.normal(size=body.num_betas).clip(-2.5, 2.5)).float()
+    betas = _adult_shape(rng)
     template, weights = body.mesh.template.numpy(), body.mesh.weights.numpy()
     faces, vertices = body.faces.numpy(), body.mesh.shaped(betas).numpy()
     normals = vertex_normals(vertices, faces)
@@ -62,6 +60,16 @@ def random_figure(rng: np.random.Generator) -> Figure:
     bulges = _bulges() * rng.uniform(0.5, 1.3, 24).astype("f4")
     joints = body.rest_joints(betas).numpy()
     return Figure(betas.numpy(), joints, vertices, normals, template, faces, weights, bulges)
+
+
+def _adult_shape(rng: np.random.Generator) -> torch.Tensor:
+    """Normal betas, less the tail of a linear model that is smaller than any healthy adult."""
+    body = load_body()
+    while True:
+        betas = torch.from_numpy(rng.normal(size=body.num_betas).clip(-2.5, 2.5)).float()
+        sizes = measure_body(body, betas)
+        if all(sizes[name] >= least for name, least in _SMALLEST_ADULT_M.items()):
+            return betas
 
 
 @cache
