@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from phspd.annotation.keypoints import DepthFrame, SubjectKeypoints
-from phspd.annotation.subject import Detections, SubjectTracker
+from phspd.annotation.keypoints import DepthFrame, Detections, SubjectKeypoints
+from phspd.annotation.subject import SubjectTracker
 from phspd.errors import PhspdError, UnreadableFrameError
 from phspd.geometry.camera import Camera
 from phspd.storage.openpose import no_people
@@ -21,21 +21,23 @@ class ImageKeypoints(ABC):
         self.cameras = tuple(cameras)
         self.problems: list[str] = []
         """One message for each view of a frame that was lost to a damaged file."""
+        self._named: set[str] = set()
         self._tracker = SubjectTracker(take.rig, cameras)
 
     @abstractmethod
     def people_in(self, camera: Camera, frame: int) -> np.ndarray:
         """(people, K, 3): x, y and confidence of everybody in one image."""
 
-    def detections(self, frames: np.ndarray) -> Detections:
+    def detections(self, frames: np.ndarray, depths: list[DepthFrame]) -> Detections:
         """Everybody in every view. Unlike `detect`, this takes any frames in any order."""
         return [[self.people_in(camera, int(frame)) for frame in frames] for camera in self.cameras]
 
     def detect(self, frames: np.ndarray, depths: list[DepthFrame]) -> SubjectKeypoints:
-        return self._tracker.follow(frames, self.detections(frames), depths)
+        return self._tracker.follow(frames, self.detections(frames, depths), depths)
 
     def _lose_view(self, error: PhspdError) -> np.ndarray:
-        if str(error) not in self.problems[-256:]:
+        if str(error) not in self._named:
+            self._named.add(str(error))
             self.problems.append(str(error))
         return no_people()
 

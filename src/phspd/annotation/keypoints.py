@@ -1,6 +1,6 @@
 """What every source of keypoints gives the recipes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Protocol
 
@@ -10,6 +10,8 @@ from phspd.geometry.camera import Camera
 
 DepthFrame = Mapping[str, np.ndarray]
 """One frame's depth images in metres by camera name, without the views that it lacks."""
+Detections = Sequence[Sequence[np.ndarray]]
+"""For each camera, for each frame, (people, K, 3): x, y and confidence."""
 
 
 @dataclass(frozen=True)
@@ -32,4 +34,14 @@ class SubjectKeypoints:
 class KeypointSource(Protocol):
     def detect(self, frames: np.ndarray, depths: list[DepthFrame]) -> SubjectKeypoints:
         """Follow the subject through the next few frames. Calls come in frame order."""
+        ...
+
+
+class Detector(Protocol):
+    """What `sanity.check_take` needs of a source, since the rig may be wrong."""
+
+    cameras: tuple[Camera, ...]
+
+    def detections(self, frames: np.ndarray, depths: list[DepthFrame]) -> Detections:
+        """Everybody in each view, from that view alone. Frames come in any order."""
         ...

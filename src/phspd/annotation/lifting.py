@@ -8,6 +8,7 @@ import numpy as np
 
 from phspd.annotation.anatomy import DEPTH_UNDER_SURFACE, KEYPOINT_COUNT
 from phspd.geometry.camera import Camera
+from phspd.geometry.raster import lens_rays
 from phspd.geometry.triangulation import world_rays
 
 RANGE_M = (0.5, 10.0)
@@ -67,7 +68,7 @@ def lift_keypoints(
         for n, depth in enumerate(depths):
             if depth is not None:
                 depth = np.ascontiguousarray(depth, np.float32)
-                view = (depth, depth_camera.pixel_rays, boxes[n], origin, local[n])
+                view = (depth, lens_rays(depth_camera), boxes[n], origin, local[n])
                 ranges[n] = _ranges_on_person(view)
     lifted = camera.position + (ranges + DEPTH_UNDER_SURFACE)[..., None] * directions
     return Sightings(pixels, confidence, directions, lifted)

@@ -39,16 +39,16 @@ _HINGE_SIGNS = (1.0, -1.0, -1.0, -1.0)
 class PaperWeights:
     """The paper gives none. These were searched for the least joint error."""
 
-    pose: tuple[float, ...] = (40, 20, 8, 4, 3)
+    pose: tuple[float, ...] = (20, 10, 5, 3, 2)
     shape: tuple[float, ...] = (100, 50, 10, 5, 5)
     hinge: float = 3.17
     """Times the stage's pose weight."""
     units_per_metre: float = 500
     """Puts joint errors on the scale of the pixels that SMPLify-X was written for."""
-    joint_outlier: float = 100
+    joint_outlier: float = 500
     cloud: float = 1e6
     """Of the mean distance in metres."""
-    cloud_outlier_m: float = 0.05
+    cloud_outlier_m: float = 0.2
     cloud_pose: float = 3
     cloud_shape: float = 5
 
@@ -78,7 +78,7 @@ class PaperRecipe:
         points: np.ndarray,
         camera_positions: np.ndarray,
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Betas, (24, 3) pose and translation, from (K, 3) keypoints and the person's (N, 3) points.
+        """Betas, (24, 3) pose and translation from (K, 3) keypoints and (N, 3) body points.
 
         Keypoints are NaN where unknown, and at least `MIN_KEYPOINTS` must be known.
         """

@@ -5,15 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from phspd.annotation.fusion import judge_views
-from phspd.annotation.keypoints import DepthFrame, SubjectKeypoints
+from phspd.annotation.keypoints import DepthFrame, Detections, SubjectKeypoints
 from phspd.annotation.lifting import Sightings, lift_keypoints
 from phspd.annotation.people import Midlines, SubjectChooser, find_people
 from phspd.annotation.sides import SideSorter
 from phspd.geometry.camera import Camera
 from phspd.geometry.rig import Rig
-
-Detections = Sequence[Sequence[np.ndarray]]
-"""For each camera, for each frame, (people, K, 3): x, y and confidence."""
 
 MIN_CONFIDENCE = 0.1
 MIN_KEYPOINTS = 4
@@ -38,17 +35,8 @@ class SubjectTracker:
     def follow(
         self, frames: np.ndarray, detections: Detections, depths: list[DepthFrame]
     ) -> SubjectKeypoints:
-        parts, frame_index, view = [], [], []
-        for c, (camera, found) in enumerate(zip(self.cameras, detections, strict=True)):
-            skeletons = [usable_skeletons(people) for people in found]
-            index = np.repeat(np.arange(len(frames)), [len(people) for people in skeletons])
-            sensor = depth_camera_of(self._rig, camera)
-            images = [depths[t].get(sensor.name) if sensor else None for t in index]
-            parts.append(lift_keypoints(camera, np.concatenate(skeletons), sensor, images))
-            frame_index.append(index)
-            view.append(np.full(len(index), c))
         return self.follow_sightings(
-            frames, Sightings.concatenate(parts), np.concatenate(frame_index), np.concatenate(view)
+            frames, *lift_views(self._rig, self.cameras, detections, depths)
         )
 
     def follow_sightings(
@@ -66,6 +54,22 @@ class SubjectTracker:
                 chosen[t, view[skeletons]] = skeletons
         views = Sightings.concatenate([everybody, Sightings.nobody()])[chosen]
         return judge_views(self.cameras, *self._sides.sort(times, views))
+
+
+def lift_views(
+    rig: Rig, cameras: Sequence[Camera], detections: Detections, depths: list[DepthFrame]
+) -> tuple[Sightings, np.ndarray, np.ndarray]:
+    """All N skeletons, each with its index into `depths` and into `cameras`."""
+    parts, frame_index = [], []
+    for camera, found in zip(cameras, detections, strict=True):
+        skeletons = [usable_skeletons(people) for people in found]
+        index = np.repeat(np.arange(len(depths)), [len(people) for people in skeletons])
+        sensor = depth_camera_of(rig, camera)
+        images = [depths[t].get(sensor.name) if sensor else None for t in index]
+        parts.append(lift_keypoints(camera, np.concatenate(skeletons), sensor, images))
+        frame_index.append(index)
+    view = np.repeat(np.arange(len(cameras)), [len(index) for index in frame_index])
+    return Sightings.concatenate(parts), np.concatenate(frame_index), view
 
 
 def usable_skeletons(people: np.ndarray) -> np.ndarray:
