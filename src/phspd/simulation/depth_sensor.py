@@ -89,8 +89,8 @@ class DepthSensor:
         return np.stack([np.polyval(self.noise_mm[::-1], z) / 1000, 1e-4 * z**1.5, bias], axis=1)
 
 
-KINECT_V2 = DepthSensor((1.5, -0.5, 0.3), (0.5, 8.0), 0.35, 0.2, 0.35, bias_spread_m=0.004)
-AZURE_KINECT = DepthSensor((0.0, 1.0, 0.0), (0.5, 5.5), 0.25, 0.5, 0.15, bias_spread_m=0.003)
+KINECT_V2 = DepthSensor((1.5, -0.5, 0.3), (0.5, 8.0), 0.35, 0.42, 0.35, bias_spread_m=0.006)
+AZURE_KINECT = DepthSensor((0.0, 1.0, 0.0), (0.5, 5.5), 0.25, 0.7, 0.15, bias_spread_m=0.004)
 
 
 def depth_sensor_of(camera: Camera) -> DepthSensor:

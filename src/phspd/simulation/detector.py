@@ -26,11 +26,11 @@ _SWAPS = ((_LEGS, 0.04), (_ARMS, 0.01), (_LEGS | _ARMS, 0.005))
 """Parts that change sides together, and how often; three times as often from behind or the side."""
 
 # Deviations on each axis, in metres at the person.
-_JITTER_M = 0.010
+_JITTER_M = 0.009
 _WANDER_M = 0.011
 _BIAS_M = 0.009
-_BLUNDER_M, _BLUNDER_RATE = 0.15, 0.012
-_MISS_RATE, _PERSON_MISS_RATE = 0.035, 0.005
+_BLUNDER_M, _BLUNDER_RATE = 0.15, 0.02
+_MISS_RATE, _PERSON_MISS_RATE = 0.025, 0.005
 _EPISODE_S = 0.2
 
 
@@ -70,7 +70,8 @@ def _detect(
     bias = settings.rng("detector bias", person).normal(0, _BIAS_M, (DETECTED, 3)) @ body_axes
     pixels, depth = camera.project(keypoints + bias * _SLOPPINESS[:, None])
 
-    error = sloppiness * (rng.normal(0, _JITTER_M, (DETECTED, 2)) + _wander(camera, time, settings))
+    jitter = _JITTER_M * rng.standard_t(2.5, (DETECTED, 2))
+    error = sloppiness * (jitter + _wander(camera, time, settings))
     blunders = rng.random(DETECTED) < _BLUNDER_RATE * np.where(hidden, 5, 1)
     error += blunders[:, None] * rng.normal(0, _BLUNDER_M, (DETECTED, 2))
     pixels += error * camera.K[0, 0] / depth.clip(0.1)[:, None]

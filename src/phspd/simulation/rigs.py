@@ -53,7 +53,7 @@ def studio_rig(name: str) -> Rig:
     a polarization camera, and an event camera with grey frames."""
     if name not in RIG_NAMES:
         raise PhspdError(f"There is no built-in rig '{name}'. Choose from: {', '.join(RIG_NAMES)}.")
-    T_polar_world = look_at((-0.1, 1.6, 4.5), (-0.1, 0.8, 0.6))
+    T_polar_world = look_at((-0.1, 1.9, 4.5), (-0.1, 1.1, 0.6))
     polar = _camera("polar", "polarization", (1224, 1024), _POLAR_LENS, _POLAR_DISTORTION)
     cameras = [replace(polar, T_camera_world=T_polar_world)]
     if name == "v1":
