@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from phspd.annotation.settings import Keypoints, Recipe
 from phspd.errors import PhspdError
 
 TakeArgument = Annotated[
@@ -30,6 +31,18 @@ Devices = Annotated[
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON for scripts.")]
 Gpu = Annotated[
     bool | None, typer.Option("--gpu/--no-gpu", help="By default a GPU is used when there is one.")
+]
+RecipeChoice = Annotated[
+    Recipe, typer.Option(case_sensitive=False, help="`paper` is the published method, and slow.")
+]
+KeypointChoice = Annotated[
+    Keypoints | None,
+    typer.Option(
+        case_sensitive=False, help="By default `files` if the take has any, else `depth`."
+    ),
+]
+OpenPoseModels = Annotated[
+    Path | None, typer.Option(metavar="DIR", help="OpenPose's models, for --keypoints openpose.")
 ]
 
 

@@ -1,0 +1,145 @@
+"""Condense observations into the solver's evidence."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+import torch
+
+from phspd.annotation.keypoints import SubjectKeypoints
+from phspd.annotation.observation import Observation
+from phspd.annotation.person import PersonPixels
+from phspd.body.skeleton import KEYPOINT_NAMES
+from phspd.fitting.evidence import Evidence
+from phspd.geometry.camera import Camera, transform_points
+from phspd.geometry.mesh import unit
+from phspd.geometry.rig import Rig
+from phspd.storage.take import Take
+
+CLEARANCE_CELLS = 80
+CLEARANCE_CELL_M = 0.032
+UNSTAMPED_SPREAD_S = 0.01
+"""How far the lag of a view with no timestamp strays from that camera's usual lag."""
+_WHOLE_PERSON_M2 = 0.3
+_FAR_M = 99.0
+_GOLDEN = (5**0.5 - 1) / 2
+# Detectors disagree with the skeleton most about hips.
+_DETECTOR_ERROR_M = np.array([0.05 if "hip" in name else 0.025 for name in KEYPOINT_NAMES])
+_LIFTING_ERROR_M = 0.06
+
+
+def viewpoints_of(rig: Rig, keypoint_cameras: tuple[Camera, ...]) -> tuple[Camera, ...]:
+    """The depth cameras, then one camera of each other device that gives keypoints."""
+    others = {c.device: c for c in keypoint_cameras if rig.sibling(c, "depth") is None}
+    return (*rig.of_kind("depth"), *others.values())
+
+
+@dataclass(frozen=True)
+class Gatherer:
+    take: Take
+    points_per_view: int
+    lags: Mapping[str, float]
+    """Seconds by which a camera's unstamped frames precede the label, where that was estimated."""
+
+    def __call__(self, seen: Observation) -> Evidence:
+        cameras = viewpoints_of(self.take.rig, seen.keypoints.cameras)
+        views = (len(seen.frames), len(cameras))
+        points = np.zeros((*views, 3, self.points_per_view), np.float32)
+        weights = np.zeros((*views, self.points_per_view), np.float32)
+        clearance = np.zeros((*views, CLEARANCE_CELLS, CLEARANCE_CELLS), np.float32)
+        projection = np.zeros((*views, 3, 4), np.float32)
+        spread_out = np.arange(self.points_per_view) * _GOLDEN % 1
+        for view in np.ndindex(views):
+            row, camera = view[0], cameras[view[1]]
+            person = seen.person(camera, row)
+            if person is None or len(person.points) < 20:
+                continue
+            chosen = person.points[(spread_out * len(person.points)).astype(int)]
+            centre = transform_points(camera.T_camera_world, chosen.mean(0))
+            area = len(person.points) * (centre[2] / camera.K[0, 0]) ** 2
+            points[view], weights[view] = chosen.T, min(1.0, area / _WHOLE_PERSON_M2)
+            depth = seen.depths[row][camera.name]
+            clearance[view], projection[view] = _clearance(camera, depth, person, centre)
+
+        times = self.take.label_times(seen.frames)
+        offsets, spreads = zip(
+            *(self._offsets(c, seen.frames, times) for c in cameras), strict=True
+        )
+        arrays = (
+            np.stack(offsets, axis=1),
+            np.stack(spreads, axis=1),
+            np.tile([camera.position for camera in cameras], (len(times), 1, 1)),
+            points,
+            weights,
+            clearance,
+            projection,
+            *_keypoint_targets(seen.keypoints, cameras),
+            np.nan_to_num(seen.keypoints.fused),
+            seen.keypoints.fused_confidence * np.isfinite(seen.keypoints.fused[..., 0]),
+        )
+        return Evidence(torch.tensor(times), *(torch.as_tensor(a).float() for a in arrays))
+
+    def _offsets(
+        self, camera: Camera, frames: np.ndarray, times: np.ndarray
+    ) -> tuple[np.ndarray, np.ndarray]:
+        stamps = self.take.timestamps(camera)
+        offsets = self.take.view_times(camera, frames) - times
+        unstamped = np.array([frame not in stamps for frame in frames.tolist()])
+        if camera.name in self.lags:
+            offsets[unstamped] = -self.lags[camera.name]
+        return offsets, UNSTAMPED_SPREAD_S * unstamped
+
+
+def _clearance(
+    camera: Camera, depth: np.ndarray, person: PersonPixels, centre: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest reading within a cell of each cell of a map around the person, and its projection."""
+    pitch, middle = CLEARANCE_CELL_M / centre[2], (CLEARANCE_CELLS - 1) / 2
+    steps = ((np.arange(CLEARANCE_CELLS) - middle) * pitch).astype(np.float32)
+    x, y = (float(value) for value in centre[:2] / centre[2])
+    columns, rows = camera.image_plane_to_pixels(*np.meshgrid(steps + x, steps + y))
+
+    cell_px = pitch * camera.K[0, 0]
+    stride = max(1, int(cell_px / 2))
+    coarse = depth[::stride, ::stride]
+    reach = 2 * max(1, round(0.8 * cell_px / stride)) + 1
+    nearest = cv2.erode(np.where(coarse > 0, coarse, _FAR_M), np.ones((reach, reach), np.uint8))
+    cells = cv2.remap(nearest, columns / stride, rows / stride, cv2.INTER_NEAREST)
+    # A hole says nothing, unless the background was removed: then it is the background.
+    if np.count_nonzero(coarse) * stride**2 > 1.5 * len(person.points):
+        cells[cells == _FAR_M] = 0
+    cells[[0, -1]], cells[:, [0, -1]] = 0, 0
+    K = np.array(
+        [[1 / pitch, 0, middle - x / pitch], [0, 1 / pitch, middle - y / pitch], [0, 0, 1]]
+    )
+    return cells, K @ camera.T_camera_world[:3]
+
+
+def _keypoint_targets(
+    keypoints: SubjectKeypoints, viewpoints: tuple[Camera, ...]
+) -> tuple[np.ndarray, np.ndarray]:
+    """Each keypoint as a Gaussian: narrow across its camera's ray, and wide or endless along it."""
+    targets = np.zeros((len(keypoints.fused), len(viewpoints), len(KEYPOINT_NAMES), 3))
+    axes = np.zeros((*targets.shape, 3))
+    sigma = getattr(keypoints, "sigma", None)
+    for index, camera in enumerate(keypoints.cameras):
+        same = [v for v, other in enumerate(viewpoints) if other.device == camera.device]
+        view = next((v for v in same if viewpoints[v].name == camera.name), same[0])
+        confidence, lifted = keypoints.confidence[:, index], keypoints.lifted[:, index]
+        has_depth = np.isfinite(lifted[..., 0])
+        on_ray = camera.unproject(
+            np.nan_to_num(keypoints.pixels[:, index]), np.ones(has_depth.shape)
+        )
+        along = unit(on_ray - camera.position)
+        across = unit(np.cross(camera.T_camera_world[1, :3], along))
+        if sigma is None:
+            across_weight = confidence / _DETECTOR_ERROR_M
+            along_weight = confidence * has_depth / _LIFTING_ERROR_M
+        else:
+            across_weight = along_weight = (confidence > 0) / np.fmax(sigma[:, index], 0.015)
+        ranged = np.where(has_depth, ((lifted - camera.position) * along).sum(-1), 1.0)
+        targets[:, view] = camera.position + ranged[..., None] * along
+        weights = np.stack([across_weight, across_weight, along_weight], axis=-1)
+        axes[:, view] = np.stack([across, np.cross(along, across), along], -2) * weights[..., None]
+    return targets, axes

@@ -1,0 +1,77 @@
+"""The first pass: a few short bursts of frames give the subject's shape and clothes."""
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from phspd.annotation.gathering import Gatherer
+from phspd.annotation.job import Job
+from phspd.errors import PhspdError
+from phspd.fitting.evidence import Evidence
+from phspd.fitting.mannequin import mannequin_of
+from phspd.fitting.problem import Problem
+from phspd.fitting.solver import fit_shape
+
+BURST_FRAMES = 3
+"""Enough to tell how the body is moving when each view sees it."""
+_FEWEST_BURSTS, _MOST_BURSTS, _FRAMES_PER_BURST = 8, 16, 40
+_POINTS_PER_FRAME = 1200
+_POINTS_PER_TAKE = 12_000
+"""A take of very few frames gets more points from each."""
+
+
+def gatherer_of(job: Job, lags: dict[str, float]) -> Gatherer:
+    per_frame = max(_POINTS_PER_FRAME, _POINTS_PER_TAKE // len(job.frames))
+    return Gatherer(job.take, max(256, per_frame // len(job.take.rig.of_kind("depth"))), lags)
+
+
+def floor_of(job: Job) -> Tensor | None:
+    floor = job.observer.floor
+    return None if floor is None else torch.tensor([*floor.up, floor.height]).float().to(job.device)
+
+
+def burst_rows(candidates: np.ndarray) -> np.ndarray:
+    """(bursts, BURST_FRAMES) of `candidates`, spread evenly; one row of all if there are few."""
+    bursts = int(np.clip(len(candidates) // _FRAMES_PER_BURST, _FEWEST_BURSTS, _MOST_BURSTS))
+    if len(candidates) <= (bursts + 1) * BURST_FRAMES:
+        return candidates[None]
+    starts = np.linspace(0, len(candidates) - BURST_FRAMES, bursts).round().astype(int)
+    return candidates[starts[:, None] + np.arange(BURST_FRAMES)]
+
+
+def gather_bursts(job: Job) -> Evidence:
+    """From all over a long take; if they miss the subject, from the first frames that show them."""
+    gather, source = gatherer_of(job, {}), job.new_source()
+    bursts = burst_rows(job.frames)
+    evidence = Evidence.join(list(job.observer.observe(bursts.ravel(), source, gather)))
+    if shows_person(evidence).sum() >= 3 * BURST_FRAMES:
+        return evidence
+    found: list[Evidence] = []
+    for chunk in job.observer.observe(job.frames, job.new_source(), gather):
+        if shows_person(chunk).any():
+            found.append(chunk)
+        if sum(map(len, found)) >= bursts.size:
+            break
+    return Evidence.join(found) if found else evidence
+
+
+def shows_person(evidence: Evidence) -> Tensor:
+    located = (evidence.fused_confidence > 0).sum(1) >= 6
+    return located & evidence.point_weights[..., 0].any(1)
+
+
+def survey(job: Job, evidence: Evidence) -> Problem:
+    """Fit shape, garments and poses together on bursts of the frames that show the subject."""
+    rows = np.flatnonzero(shows_person(evidence).numpy())
+    if not len(rows):
+        raise PhspdError(
+            f"Nobody was found in the depth images of {job.take.path}. Check that it is the right "
+            "take, that --frames covers the action, and that the rig is that of this day."
+        )
+    if len(rows) > _MOST_BURSTS * BURST_FRAMES or len(evidence) == len(job.frames):
+        rows = burst_rows(rows).ravel()
+    mannequin = mannequin_of(job.body, job.device)
+    if job.settings.betas is not None:
+        mannequin = mannequin.of_known_person(torch.tensor(job.settings.betas, device=job.device))
+    chosen = evidence[torch.from_numpy(rows)].to(job.device)
+    return fit_shape(mannequin.average(), chosen, floor_of(job), job.pool)

@@ -1,0 +1,74 @@
+"""`phspd annotate`"""
+
+from collections import Counter
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from phspd.annotation.settings import AnnotationSettings
+from phspd.cli import options
+
+if TYPE_CHECKING:
+    from phspd.annotation.annotate import Annotation
+
+SHOWN_PROBLEMS = 10
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(annotate)
+
+
+def annotate(
+    take: options.TakeArgument,
+    out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the labels.")],
+    name: options.TakeName = None,
+    rig: options.RigFile = None,
+    frames: options.Frames = None,
+    devices: options.Devices = None,
+    body: options.BodyFile = None,
+    recipe: options.RecipeChoice = "tuned",
+    keypoints: options.KeypointChoice = None,
+    openpose_models: options.OpenPoseModels = None,
+    shape: Annotated[
+        Path | None,
+        typer.Option(metavar="LABELS", help="Keep the shape in these labels of the same subject."),
+    ] = None,
+    pictures: Annotated[
+        int, typer.Option(min=0, help="How many frames to draw over their views.")
+    ] = AnnotationSettings.pictures,
+    gpu: options.Gpu = None,
+) -> None:
+    """Fit SMPL pose and shape to every frame of a take."""
+    from phspd.storage.labels import read_labels
+    from phspd.storage.opening import open_take
+
+    wanted = options.parse_frames(frames)
+    opened = open_take(take, name, rig, options.parse_names(devices))
+    from phspd.annotation.annotate import annotate as annotate_take
+    from phspd.body.loading import body_for_labels
+
+    betas = None
+    if shape is not None:
+        known = read_labels(shape)
+        body_for_labels(known.body_model, body)
+        betas = tuple(known.betas.tolist())
+    settings = AnnotationSettings(
+        recipe, keypoints, wanted, body, betas, gpu, openpose_models, pictures
+    )
+    report(annotate_take(opened, out, settings, show_progress=True), out)
+
+
+def report(result: "Annotation", out: Path) -> None:
+    for message in (*result.problems[:SHOWN_PROBLEMS], *result.notes):
+        typer.echo(f"Note: {message}", err=True)
+    if (more := len(result.problems) - SHOWN_PROBLEMS) > 0:
+        typer.echo(f"Note: {more} more unusable files are listed in annotation.json.", err=True)
+    accepted, total = result.labels.accepted.sum(), len(result.labels)
+    typer.echo(f"Accepted {accepted} of {total} frames in {result.seconds:.1f} s.")
+    for reason, count in Counter(filter(None, result.reasons)).most_common():
+        typer.echo(f"  {count} rejected: {reason}")
+    typer.echo(
+        ", ".join(f"{name} {100 * m:.0f} cm" for name, m in result.girths.items()).capitalize()
+    )
+    typer.echo(f"Labels, quality.csv and pictures are in {out}")

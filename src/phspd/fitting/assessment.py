@@ -1,0 +1,92 @@
+"""How well a fit explains what the cameras saw, frame by frame."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from phspd.fitting import residuals
+from phspd.fitting.mannequin import SITES_PER_CELL, SURFACE_SITES
+from phspd.fitting.priors import pose_prior
+from phspd.fitting.problem import Problem
+from phspd.fitting.views import Matches, PosedSurface, dot, posed_keypoints, some_of
+
+REGIONS = {
+    "trunk": (0, 3, 6, 9, 13, 14),
+    "head": (12, 15),
+    "left arm": (16, 18, 20, 22),
+    "right arm": (17, 19, 21, 23),
+    "left leg": (1, 4, 7, 10),
+    "right leg": (2, 5, 8, 11),
+}
+UNEXPLAINED_M = 0.045
+_COST_SCALE_M = 0.02
+_STRAY_CELL_COST = 3.0
+
+
+@dataclass(frozen=True)
+class Assessment:
+    matches: Matches
+    """(T, C, ...) for every point."""
+    distances: Tensor
+    """(T, C, N) from each point to the dressed surface; NaN for padding."""
+    explained: Tensor
+    """(T, 24) share of the frame's points that lie on each part."""
+    unexplained: Tensor
+    """(T, 24) share of the frame's points that lie far from the body, by the nearest part."""
+    stray: Tensor
+    """(T, 24) cells of each part in space that a view saw to be empty, summed over views."""
+    keypoint_errors: Tensor
+    """(T, C, K) in standard errors."""
+    cost: Tensor
+    """(T,) comparable between different poses of one frame."""
+
+
+def assess(problem: Problem, point_share: float = 1.0) -> Assessment:
+    figure, seen = problem.figure, problem.evidence
+    count = round(point_share * seen.points.shape[-1])
+    skeletons = problem.view_skeletons()
+
+    def measure(views: slice) -> tuple[Tensor, ...]:
+        def of(per_view: Tensor) -> Tensor:
+            return per_view.flatten(0, 1)[views]
+
+        surface = PosedSurface.of(figure, some_of(skeletons, views))
+        matches = surface.match(of(seen.points)[..., :count], of(seen.viewpoints))
+        space = of(seen.clearance), of(seen.clearance_projection)
+        stray = residuals.in_empty_space(surface.centres, *space)
+        distances = dot(matches.gap, matches.gap).sqrt()
+        return matches.site, matches.normals, matches.gap, distances, stray
+
+    site, normals, gap, distances, stray = problem.over_views(measure, count)
+    weights = seen.point_weights[..., :count]
+    shares = weights / weights.sum((1, 2), keepdim=True).clamp(min=1e-6)
+    part = figure.mannequin.part
+    cell_parts = part[:SURFACE_SITES:SITES_PER_CELL].expand_as(stray)
+
+    def by_part(parts: Tensor, values: Tensor) -> Tensor:
+        return values.new_zeros(len(seen), 24).scatter_add_(1, parts.flatten(1), values.flatten(1))
+
+    keypoints = posed_keypoints(figure, skeletons)
+    targets = seen.keypoints.flatten(0, 1), seen.keypoint_axes.flatten(0, 1)
+    errors = residuals.keypoint_errors(keypoints, *targets).norm(dim=-1)
+    errors = errors.unflatten(0, problem.offsets.shape)
+    per_point = (
+        (_COST_SCALE_M / residuals.POINT_SPREAD_M) ** 2 * residuals.USUAL_POINT_COUNT / count
+    )
+    cost = (
+        per_point * (weights * (distances / _COST_SCALE_M).square().log1p()).sum((1, 2))
+        + _STRAY_CELL_COST * stray.sum((1, 2))
+        + (errors / 2).square().log1p().sum((1, 2))
+        + pose_prior(site.device).cost(problem.parameters)
+    )
+    far, parts = distances > UNEXPLAINED_M, part[site]
+    return Assessment(
+        Matches(site, normals, gap),
+        distances.masked_fill(weights == 0, torch.nan),
+        explained=by_part(parts, shares * ~far),
+        unexplained=by_part(parts, shares * far),
+        stray=by_part(cell_parts, stray.float()),
+        keypoint_errors=errors,
+        cost=cost,
+    )

@@ -1,0 +1,85 @@
+"""What poses a person can take, and how quickly they change."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import torch
+from torch import Tensor
+
+from phspd.body.skeleton import JOINT_NAMES
+from phspd.fitting.parameters import FREE_JOINTS, SIZE, columns_of
+
+# For x (to the body's left), y (up) and z (forward): usual value, spread, lowest, highest, in
+# radians. Paired joints are given for the left side.
+_RANGES = {
+    "hip": ((-0.2, 0.9, -2.5, 0.9), (0.0, 0.35, -1.0, 1.2), (0.05, 0.4, -0.7, 1.5)),
+    "knee": ((0.3, 1.0, -0.1, 2.8), (0.0, 0.1, -0.5, 0.5), (0.0, 0.06, -0.4, 0.4)),
+    "ankle": ((0.0, 0.35, -0.8, 1.1), (0.0, 0.2, -0.7, 0.7), (0.0, 0.15, -0.6, 0.6)),
+    "spine1": ((0.05, 0.2, -0.6, 1.0), (0.0, 0.12, -0.5, 0.5), (0.0, 0.1, -0.5, 0.5)),
+    "spine2": ((0.0, 0.14, -0.5, 0.7), (0.0, 0.12, -0.5, 0.5), (0.0, 0.1, -0.4, 0.4)),
+    "spine3": ((0.0, 0.12, -0.5, 0.6), (0.0, 0.12, -0.5, 0.5), (0.0, 0.1, -0.4, 0.4)),
+    "neck": ((0.0, 0.25, -0.8, 0.8), (0.0, 0.25, -0.8, 0.8), (0.0, 0.2, -0.6, 0.6)),
+    "head": ((0.0, 0.25, -0.8, 0.8), (0.0, 0.25, -0.8, 0.8), (0.0, 0.2, -0.6, 0.6)),
+    "collar": ((0.0, 0.1, -0.5, 0.5), (0.0, 0.15, -0.7, 0.5), (0.0, 0.18, -0.6, 0.8)),
+    "shoulder": ((0.0, 0.7, -2.0, 1.7), (-0.2, 0.7, -2.4, 1.2), (-0.7, 0.9, -1.9, 1.8)),
+    "elbow": ((0.0, 0.4, -1.6, 1.6), (-0.5, 1.0, -2.8, 0.15), (0.0, 0.2, -1.2, 1.2)),
+    "wrist": ((0.0, 0.5, -1.6, 1.6), (0.0, 0.25, -0.7, 0.7), (0.0, 0.35, -1.3, 1.3)),
+}
+_BEND_TOGETHER = ((3, 6), (6, 9), (12, 15))
+_BEND_TOGETHER_SPREAD = 0.12
+_LIMIT_SPREAD = 0.04
+_USUAL_LINEAR_ACCELERATION = 1.5
+_USUAL_ANGULAR_ACCELERATION = {"hip": 10, "knee": 15, "ankle": 15, "shoulder": 15, "elbow": 20, "wrist": 20}  # fmt: skip
+_USUAL_TRUNK_ACCELERATION = 5
+
+
+@dataclass(frozen=True)
+class PosePrior:
+    usual: Tensor
+    precision: Tensor
+    lowest: Tensor
+    highest: Tensor
+    usual_acceleration: Tensor
+
+    def linearise(self, parameters: Tensor) -> tuple[Tensor, Tensor]:
+        """The gradient, and the diagonal that the joint limits add to `precision`."""
+        beyond = parameters - parameters.clamp(self.lowest, self.highest)
+        stiffness = (beyond != 0) / _LIMIT_SPREAD**2
+        return (parameters - self.usual) @ self.precision + stiffness * beyond, stiffness
+
+    def cost(self, parameters: Tensor) -> Tensor:
+        gradient, _ = self.linearise(parameters)
+        beyond = parameters - parameters.clamp(self.lowest, self.highest)
+        pull = gradient - beyond / _LIMIT_SPREAD**2
+        return ((parameters - self.usual) * pull + (beyond / _LIMIT_SPREAD) ** 2).sum(-1)
+
+    def smoothing(self, acceleration: Tensor) -> Tensor:
+        """Weights on each parameter's acceleration.
+
+        The tails are heavy, joint by joint: a still limb is held steady and a punch costs little.
+        """
+        size = (acceleration / self.usual_acceleration).square().unflatten(-1, (-1, 3)).mean(-1)
+        return (1 + size).reciprocal().repeat_interleave(3, dim=-1) / self.usual_acceleration**2
+
+
+@cache
+def pose_prior(device: torch.device) -> PosePrior:
+    table = torch.tensor([0, torch.inf, -torch.inf, torch.inf]).repeat(SIZE, 1)
+    acceleration = torch.full((SIZE,), float(_USUAL_TRUNK_ACCELERATION))
+    acceleration[:3] = _USUAL_LINEAR_ACCELERATION
+    for joint in FREE_JOINTS[1:]:
+        side, _, name = JOINT_NAMES[joint].rpartition("_")
+        rows = torch.tensor(_RANGES[name])
+        if side == "right":
+            rows[1:] = rows[1:, [0, 1, 3, 2]] * torch.tensor([-1, 1, -1, -1])
+        table[columns_of(joint)] = rows
+        acceleration[columns_of(joint)] = _USUAL_ANGULAR_ACCELERATION.get(
+            name, _USUAL_TRUNK_ACCELERATION
+        )
+    usual, spread, lowest, highest = table.T.contiguous()
+    identity = torch.eye(SIZE)
+    pairs = torch.cat(
+        [identity[columns_of(a)] - identity[columns_of(b)] for a, b in _BEND_TOGETHER]
+    )
+    precision = torch.diag(spread**-2) + pairs.T @ pairs / _BEND_TOGETHER_SPREAD**2
+    return PosePrior(*(t.to(device) for t in (usual, precision, lowest, highest, acceleration)))

@@ -1,0 +1,152 @@
+"""A run of frames being fitted, and the Gauss-Newton step that improves it."""
+
+from collections.abc import Callable
+from concurrent.futures import Executor
+from dataclasses import dataclass, replace
+
+import torch
+from torch import Tensor
+
+from phspd.body.model import PosedSkeleton
+from phspd.fitting import residuals
+from phspd.fitting.equations import Equations
+from phspd.fitting.evidence import Evidence
+from phspd.fitting.mannequin import Figure
+from phspd.fitting.parameters import SIZE, plus, twists
+from phspd.fitting.priors import pose_prior
+from phspd.fitting.residuals import Rows
+from phspd.fitting.timeline import Timeline
+from phspd.fitting.timing import Timing
+from phspd.fitting.views import PosedSurface, posed_keypoints, skeleton_of, some_of
+
+_POINTS_PER_BATCH = {"cpu": 8_000, "cuda": 1_500_000}
+"""A CPU works from its cache; a GPU wants few, large operations."""
+_DAMPING = 4.0
+_LARGEST_TURN = 0.6
+
+
+@dataclass(frozen=True)
+class Step:
+    """One step's settings. Steps begin wide and coarse and end narrow and fine."""
+
+    point_share: float = 1.0
+    point_scale_m: float = 0.012
+    keypoint_weight: float = 0.3
+    keypoint_scale: float = 2.0
+    smoothing: float = 1.0
+    free_shape: bool = False
+
+
+@dataclass
+class Problem:
+    evidence: Evidence
+    timeline: Timeline
+    figure: Figure
+    table: Tensor
+    """Parameters: a row for each frame of the evidence, then any neighbours that are held still."""
+    offsets: Tensor
+    """(T, C) the views' instants, as far as they have been refined."""
+    floor: Tensor | None
+    pool: Executor | None
+
+    @property
+    def parameters(self) -> Tensor:
+        return self.table[: len(self.evidence)]
+
+    def view_parameters(self) -> Tensor:
+        """(T * C, SIZE) the body at each view's instant."""
+        change = self.timeline.position(self.offsets) @ self.timeline.differences(self.table)
+        return plus(self.parameters[:, None], change).flatten(0, 1)
+
+    def view_skeletons(self) -> PosedSkeleton:
+        return skeleton_of(self.figure, self.view_parameters())
+
+    def over_views(self, work: Callable[[slice], tuple[Tensor, ...]], points: int) -> list[Tensor]:
+        """Run `work` on batches of the T * C views; its results are joined as (T, C, ...)."""
+        size = max(2, _POINTS_PER_BATCH[self.table.device.type] // max(points, 200))
+        batches = [slice(start, start + size) for start in range(0, self.offsets.numel(), size)]
+        results = (self.pool.map if self.pool and len(batches) > 1 else map)(work, batches)
+        return [torch.cat(r).unflatten(0, self.offsets.shape) for r in zip(*results, strict=True)]
+
+    def step(self, step: Step) -> None:
+        blocks, gradients = self._view_equations(step)
+        differences = self.timeline.differences(self.table)
+        timing = None
+        if bool(self.evidence.offset_spreads.any()):
+            velocity = self.timeline.velocity(self.offsets) @ differences
+            timing = Timing(self.evidence, self.offsets, velocity, blocks, gradients)
+            blocks, gradients = timing.eliminated()
+
+        prior, mannequin = pose_prior(self.table.device), self.figure.mannequin
+        acceleration = (self.timeline.acceleration[..., None] * differences).sum(1)
+        gradient, limits = prior.linearise(self.parameters)
+        free = slice(None if step.free_shape else 0)
+        shape_precision = mannequin.shape_precision[free, free] * _shape_prior_weight(self.evidence)
+        equations = Equations(
+            self.timeline.taps,
+            self.timeline.position(self.offsets),
+            blocks,
+            gradients,
+            self.timeline.acceleration,
+            smoothing=step.smoothing * prior.smoothing(acceleration),
+            acceleration=acceleration,
+            frame_diagonal=limits + _DAMPING,
+            frame_gradient=gradient,
+            frame_precision=prior.precision,
+            shape_precision=shape_precision,
+            shape_gradient=shape_precision @ (self.figure.shape - mannequin.usual_shape)[free],
+        )
+        independent = len(self.table) > len(self.evidence)
+        change, shape_change = equations.solve(2 if independent else 10 if step.free_shape else 6)
+        change = change * (_LARGEST_TURN / change.abs().amax(-1, keepdim=True)).clamp(max=1)
+        if timing:
+            self.offsets = timing.offsets_after(equations.at_views(change, shape_change))
+            if not independent:
+                self.evidence = replace(self.evidence, offsets=timing.usual_offsets(self.offsets))
+        self.table = torch.cat([plus(self.parameters, change), self.table[len(change) :]])
+        if step.free_shape:
+            self.figure = mannequin.dress(self.figure.shape + shape_change)
+
+    def _view_equations(self, step: Step) -> tuple[Tensor, Tensor]:
+        figure, seen = self.figure, self.evidence
+        parameters = self.view_parameters()
+        skeletons = skeleton_of(figure, parameters)
+        all_twists = twists(parameters, skeletons.joints, skeletons.R_world_joint)
+        keypoints = posed_keypoints(figure, skeletons)
+        count = round(step.point_share * seen.points.shape[-1])
+
+        def linearise(views: slice) -> tuple[Tensor]:
+            def of(per_view: Tensor) -> Tensor:
+                return per_view.flatten(0, 1)[views]
+
+            skeleton = some_of(skeletons, views)
+            targets = of(seen.keypoints), of(seen.keypoint_axes)
+            trust = step.keypoint_weight, step.keypoint_scale
+            parts = [residuals.keypoint_rows(keypoints[views], *targets, *trust)]
+            if count:
+                points, weights = of(seen.points)[..., :count], of(seen.point_weights)[:, :count]
+                surface = PosedSurface.of(figure, skeleton)
+                matches, centres = surface.match(points, of(seen.viewpoints)), surface.centres
+                space = of(seen.clearance), of(seen.clearance_projection)
+                stray = residuals.in_empty_space(centres, *space)
+                parts += [
+                    residuals.point_rows(matches, points, weights, step.point_scale_m),
+                    residuals.empty_space_rows(centres, stray, points, weights),
+                    residuals.collision_rows(figure, surface, keypoints[views]),
+                ]
+                if self.floor is not None:
+                    parts.append(residuals.floor_rows(surface, self.floor))
+            rows = Rows.join(parts)
+            system = rows.system(figure, all_twists[views])
+            if step.free_shape:
+                shape = rows.shape_jacobian(figure, skeleton)
+                system = torch.cat([system[..., :SIZE], shape, system[..., SIZE:]], dim=-1)
+            return (system.mT @ system,)
+
+        (products,) = self.over_views(linearise, count)
+        return products[..., :-1, :-1], products[..., -1, :-1]
+
+
+def _shape_prior_weight(evidence: Evidence) -> float:
+    """Frames repeat the same cloth, so many of them are worth only a few independent looks."""
+    return max(1.0, len(evidence) / 4)

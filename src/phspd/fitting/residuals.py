@@ -1,0 +1,152 @@
+"""Each cost as rows of one form: this site should move so far along this direction."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from phspd.body.model import PosedSkeleton
+from phspd.body.skeleton import KEYPOINT_NAMES, PARENTS
+from phspd.fitting.mannequin import SITES_PER_CELL, SURFACE_SITES, Figure
+from phspd.fitting.parameters import SIZE, subtree_sums
+from phspd.fitting.views import Matches, PosedSurface, dot
+
+POINT_SPREAD_M = 0.02
+"""Far above the sensor's noise, because neighbouring points share the error of their cloth."""
+USUAL_POINT_COUNT = 400
+CLEARANCE_MARGIN_M = 0.04
+_PUSH_SPREAD_M = 0.02
+_POINT_SPACING_M = 0.06
+_PUSHED_CELLS = 12
+_TRUNK_PARTS = (0, 3, 6, 9, 15)
+_KEPT_OUTSIDE = [
+    KEYPOINT_NAMES.index(f"{side}_{name}")
+    for side in ("left", "right")
+    for name in ("elbow", "wrist", "hand")
+]
+
+
+@dataclass(frozen=True)
+class Rows:
+    site: Tensor
+    """(B, N)"""
+    position: Tensor
+    """(B, 3, N)"""
+    direction: Tensor
+    """(B, 3, N), times the square root of the row's weight."""
+    residual: Tensor
+    """(B, N) distance by which the site is too far along `direction`, on the same scale."""
+
+    @staticmethod
+    def join(parts: Sequence["Rows"]) -> "Rows":
+        columns = zip(*((p.site, p.position, p.direction, p.residual) for p in parts), strict=True)
+        return Rows(*(torch.cat(column, dim=-1) for column in columns))
+
+    def system(self, figure: Figure, twists: Tensor) -> Tensor:
+        """(B, N, SIZE + 1): the Jacobian, with the residual as its last column."""
+        moment = torch.linalg.cross(self.position, self.direction, dim=1)
+        wrench = torch.cat([moment, self.direction, self.residual[:, None]], dim=1)
+        padded = torch.nn.functional.pad(twists, (0, 1, 0, 1))
+        padded[:, 6, SIZE] = 1
+        reach = figure.mannequin.influence.index_select(0, self.site.flatten())
+        return (wrench.mT @ padded).mul_(reach.view(*self.site.shape, -1))
+
+    def shape_jacobian(self, figure: Figure, skeleton: PosedSkeleton) -> Tensor:
+        """(B, N, S): a shape component moves each site at rest, and the joints that carry it."""
+        mannequin, turns = figure.mannequin, skeleton.R_world_joint
+        joint_dirs = mannequin.body.joint_shapedirs[..., : mannequin.num_betas]
+        parents = (0, *PARENTS[1:])
+        bones = turns[:, parents] @ (joint_dirs - joint_dirs[parents, :])
+        chains = subtree_sums(torch.eye(24)).to(turns.device)
+        posed_dirs = joint_dirs[0] + (chains @ bones.flatten(2)).view_as(bones)
+        per_bone = torch.cat([turns, posed_dirs - turns @ joint_dirs], dim=-1)
+
+        weights = mannequin.sites.weights[self.site]
+        pulls = (self.direction.mT[..., None] * weights[:, :, None]).flatten(2)
+        carried = pulls @ per_bone.transpose(1, 2).flatten(1, 2)
+        jacobian = (carried[..., :3, None] * mannequin.sites.shapedirs[self.site]).sum(2)
+        jacobian[..., : mannequin.num_betas] += carried[..., 3:]
+        return jacobian
+
+
+def point_rows(matches: Matches, points: Tensor, weights: Tensor, scale_m: float) -> Rows:
+    """Distance from each measured point to the surface, under a Cauchy loss."""
+    gap = matches.gap + 1e-6 * matches.normals
+    squared = dot(gap, gap) + 1e-16
+    share = USUAL_POINT_COUNT / points.shape[-1]
+    root_weight = (weights * share / (1 + squared / scale_m**2)).sqrt() / POINT_SPREAD_M
+    distance = squared.sqrt()
+    direction = gap * (root_weight / distance)[:, None]
+    return Rows(matches.site, points + gap, direction, root_weight * distance)
+
+
+def keypoint_errors(posed: Tensor, targets: Tensor, axes: Tensor) -> Tensor:
+    """(B, K, 3) in standard errors."""
+    return (axes * (posed.mT - targets)[:, :, None]).sum(-1)
+
+
+def keypoint_rows(
+    posed: Tensor, targets: Tensor, axes: Tensor, weight: float, scale: float
+) -> Rows:
+    """Three rows for each of (B, 3, K) keypoints; one that is `scale` errors away fades out."""
+    errors = keypoint_errors(posed, targets, axes)
+    root_weight = weight**0.5 * (1 + errors.square().sum(-1, keepdim=True) / scale**2) ** -0.75
+    site = SURFACE_SITES + torch.arange(posed.shape[-1], device=posed.device).repeat_interleave(3)
+    return Rows(
+        site.expand(len(posed), -1),
+        posed.repeat_interleave(3, dim=-1),
+        (axes * root_weight[..., None]).flatten(1, 2).mT,
+        (errors * root_weight).flatten(1),
+    )
+
+
+def in_empty_space(centres: Tensor, clearance: Tensor, projection: Tensor) -> Tensor:
+    """(B, CELLS) whether the view saw past each cell, which therefore cannot be there."""
+    image = projection[..., :3] @ centres + projection[..., 3:]
+    depth, size = image[:, 2], clearance.shape[-1]
+    # The map's border is unknown space, so everything beyond it is too.
+    pixel = (image[:, :2] / depth.clamp(min=1e-3)[:, None]).round_().clamp_(0, size - 1).long()
+    seen = clearance.flatten(1).gather(1, pixel[:, 1] * size + pixel[:, 0])
+    return (depth > 0) & (depth < seen - CLEARANCE_MARGIN_M)
+
+
+def empty_space_rows(centres: Tensor, stray: Tensor, points: Tensor, weights: Tensor) -> Rows:
+    """Draw cells in empty space to the view's nearest point on the person."""
+    strength, cell = stray.float().topk(_PUSHED_CELLS, dim=1)
+    position = centres.gather(2, cell[:, None].expand(-1, 3, -1))
+    apart = torch.cdist(position.mT, points.mT) + 1e3 * (weights[:, None] == 0)
+    distance, nearest = apart.min(-1)
+    gap = position - points.gather(2, nearest[:, None].expand(-1, 3, -1))
+    excess = (distance - _POINT_SPACING_M).clamp(0, 1)
+    active = strength * (excess > 0) * (excess < 1)
+    root_weight = active / _PUSH_SPREAD_M / (1 + (excess / 0.05) ** 2).sqrt()
+    direction = gap * (root_weight / distance.clamp(min=1e-4))[:, None]
+    return Rows(SITES_PER_CELL * cell, position, direction, root_weight * excess)
+
+
+def floor_rows(surface: PosedSurface, floor: Tensor) -> Rows:
+    """Lift the lowest sites out of the floor, given as (up, height along up)."""
+    heights = (floor[:3] @ surface.sites - floor[3]).unflatten(1, (-1, SITES_PER_CELL))
+    cell = heights.amin(-1).topk(_PUSHED_CELLS, dim=1, largest=False).indices
+    height, member = heights.gather(1, cell[..., None].expand(-1, -1, SITES_PER_CELL)).min(-1)
+    site = SITES_PER_CELL * cell + member
+    root_weight = (height < 0) * 2 / _PUSH_SPREAD_M
+    position = surface.sites.gather(2, site[:, None].expand(-1, 3, -1))
+    return Rows(site, position, floor[:3, None] * root_weight[:, None], root_weight * height)
+
+
+def collision_rows(figure: Figure, surface: PosedSurface, keypoints: Tensor) -> Rows:
+    """Push elbows, wrists and hands out of the trunk and the head."""
+    part = figure.mannequin.part[:SURFACE_SITES:SITES_PER_CELL]
+    elsewhere = 1e3 * ~torch.isin(part, part.new_tensor(_TRUNK_PARTS))
+    position = keypoints[..., _KEPT_OUTSIDE]
+    distance, cell = (torch.cdist(position.mT, surface.centres.mT) + elsewhere).min(-1)
+    index = (SITES_PER_CELL * cell)[:, None].expand(-1, 3, -1)
+    normals = surface.normals.gather(2, index)
+    height = dot(position - surface.sites.gather(2, index), normals)
+    # Beyond the trunk's open ends, as at the armpit, the nearest cell is beside the point.
+    inside = (height < -0.01) & (distance < 0.05 - height)
+    root_weight = inside / _PUSH_SPREAD_M
+    site = SURFACE_SITES + cell.new_tensor(_KEPT_OUTSIDE).expand_as(cell)
+    return Rows(site, position, normals * root_weight[:, None], root_weight * (height + 0.01))

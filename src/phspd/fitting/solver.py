@@ -1,0 +1,59 @@
+"""The schedules that fit a person's shape, and their poses through a run of frames."""
+
+from concurrent.futures import Executor
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+
+from phspd.fitting.evidence import Evidence
+from phspd.fitting.first_guess import first_guess
+from phspd.fitting.mannequin import Figure
+from phspd.fitting.problem import Problem, Step
+from phspd.fitting.timeline import Timeline
+
+_FUSED_ERROR_M = 0.02
+_TO_KEYPOINTS = tuple(Step(0, 0, 1.0, scale, smoothing=0.2) for scale in (10.0, 5.0, 3.0))
+_TO_POINTS = (
+    Step(0.25, 0.06, 1.0, 3.0, smoothing=0.5),
+    Step(0.25, 0.04, 1.0, 3.0, smoothing=0.5),
+    Step(0.25, 0.03, 0.5),
+    Step(0.5, 0.02, 0.5),
+)
+_POLISH = (Step(), Step())
+
+
+def fit_poses(figure: Figure, evidence: Evidence, floor: Tensor | None, pool: Executor) -> Problem:
+    problem = _start(figure, evidence, floor, pool, free_shape=False)
+    for step in (*_TO_POINTS, *_POLISH):
+        problem.step(step)
+    return problem
+
+
+def fit_shape(figure: Figure, evidence: Evidence, floor: Tensor | None, pool: Executor) -> Problem:
+    problem = _start(figure, evidence, floor, pool, free_shape=True)
+    for step in (*_TO_POINTS, *_POLISH, *_POLISH):
+        problem.step(replace(step, free_shape=True))
+    return problem
+
+
+def _start(
+    figure: Figure, evidence: Evidence, floor: Tensor | None, pool: Executor, free_shape: bool
+) -> Problem:
+    """Fit the fused keypoints alone, as if one view had seen them at the label's time."""
+    keypoints, confidence = evidence.fused_keypoints, evidence.fused_confidence
+    axes = torch.diag_embed((confidence / _FUSED_ERROR_M)[..., None].expand_as(keypoints))
+    in_step = torch.zeros_like(evidence.offsets[:, :1])
+    fused = replace(
+        evidence,
+        offsets=in_step,
+        offset_spreads=in_step,
+        keypoints=keypoints[:, None],
+        keypoint_axes=axes[:, None],
+    )
+    timeline = Timeline.of(evidence.times.cpu().numpy(), keypoints.device)
+    guess = first_guess(keypoints, confidence, figure.rest_keypoints, figure.rest_joints[0])
+    problem = Problem(fused, timeline, figure, guess, in_step, floor, pool)
+    for step in _TO_KEYPOINTS:
+        problem.step(replace(step, free_shape=free_shape))
+    return replace(problem, evidence=evidence, offsets=evidence.offsets)
