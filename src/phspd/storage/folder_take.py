@@ -91,7 +91,7 @@ def rig_from_folders(path: Path) -> Rig:
     cameras = []
     for files in image_folders(path):
         name = files.folder.name
-        kind, device = _kind_and_device(name)
+        kind, device = kind_and_device(name)
         scale = 2 if kind == "polarization" else 1
         height, width = (side // scale for side in read_image(files[min(files)]).shape[:2])
         K = nominal_intrinsics(width, height)
@@ -99,7 +99,7 @@ def rig_from_folders(path: Path) -> Rig:
     return Rig(tuple(cameras), calibrated=False)
 
 
-def _kind_and_device(name: str) -> tuple[CameraKind, str]:
+def kind_and_device(name: str) -> tuple[CameraKind, str]:
     for kind, words in _KIND_IN_NAME.items():
         device, found = re.subn(f"(?i)[ _-]?(?<![a-z])({words})(?![a-z])", "", name)
         if found:

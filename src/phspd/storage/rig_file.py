@@ -8,7 +8,7 @@ from typing import Any, get_args
 import numpy as np
 
 from phspd.errors import PhspdError
-from phspd.files import read_json, require_version, write_text
+from phspd.files import read_json, read_text, require_version, write_text
 from phspd.geometry.camera import Camera, CameraKind, nominal_intrinsics
 from phspd.geometry.rig import Rig
 from phspd.storage.rig_checks import check_rig
@@ -22,16 +22,25 @@ MAX_IMAGE_SIDE = 16384
 _KIND_SPELLINGS = {"colour": "color", "polarisation": "polarization"}
 
 
-def read_rig(path: Path) -> Rig:
-    """Read a calibration file, or the rig.json in a folder."""
-    if path.is_dir():
+def read_rig(path: Path, unit: str | None = None, lenses_only: bool = False) -> Rig:
+    """Read a rig.json or another tool's calibration, or the one in a folder.
+
+    `unit` (m, cm or mm) is for files that store none. With `lenses_only`, poses are not read.
+    """
+    # The other formats are checked by `rig_from_json`, so they import this module.
+    from phspd.storage.calibration_formats.reading import read_azure_rig, read_foreign_rig
+
+    if (path / RIG_FILE).is_file():
         path = path / RIG_FILE
-    # Other tools' calibration files are told apart here.
+    if path.is_dir() or path.suffix.lower() in (".toml", ".yml", ".yaml"):
+        return read_foreign_rig(path, unit, lenses_only)
     if path.suffix.lower() == ".pkl":
         from phspd.storage.phspd_rig import read_phspd_rig
 
         return read_phspd_rig(path)
-    return rig_from_json(read_json(path, MAX_RIG_BYTES), path)
+    if '"CalibrationInformation"' in read_text(path, MAX_RIG_BYTES)[:100]:
+        return read_azure_rig(path)
+    return rig_from_json(read_json(path, MAX_RIG_BYTES), path, lenses_only)
 
 
 def write_rig(path: Path, rig: Rig) -> None:
@@ -47,7 +56,7 @@ def rig_to_json(rig: Rig) -> dict[str, Any]:
     return content | {"cameras": [_camera_to_json(camera) for camera in rig.cameras]}
 
 
-def rig_from_json(content: Any, path: Path) -> Rig:
+def rig_from_json(content: Any, path: Path, lenses_only: bool = False) -> Rig:
     """The rig in parsed JSON. Errors name `path`."""
     entries = content.get("cameras") if isinstance(content, dict) else None
     if not isinstance(entries, list) or not 0 < len(entries) <= MAX_CAMERAS:
@@ -61,6 +70,8 @@ def rig_from_json(content: Any, path: Path) -> Rig:
             raise ValueError("'fps' must be above 0 and at most 10000")
     except ValueError as error:
         raise PhspdError(f"{path}: {error}.") from error
+    if lenses_only:
+        entries = [e | {"T_camera_world": None} if isinstance(e, dict) else e for e in entries]
     cameras = []
     for number, entry in enumerate(entries, start=1):
         try:

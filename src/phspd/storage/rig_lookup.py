@@ -7,6 +7,7 @@ from pathlib import Path
 from phspd.errors import PhspdError
 from phspd.geometry.camera import Camera
 from phspd.geometry.rig import Rig
+from phspd.storage.calibration_formats.matching import rename_to_take
 from phspd.storage.rig_file import RIG_FILE, read_rig
 
 
@@ -31,6 +32,7 @@ def rig_files_above(path: Path) -> Iterator[Path]:
 
 def with_calibration(recorded: Rig, calibration: Rig, source: Path) -> Rig:
     """The recorded cameras that `calibration` covers, with its lenses and poses."""
+    calibration = rename_to_take(recorded, calibration)
     names = _shared_names(recorded, calibration)
     if not names:
         raise PhspdError(

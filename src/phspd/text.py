@@ -1,0 +1,13 @@
+"""Plain text for the terminal."""
+
+from collections.abc import Sequence
+
+
+def align_columns(rows: Sequence[Sequence[str]]) -> list[str]:
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    return ["  ".join(map(str.ljust, row, widths)).rstrip() for row in rows]
+
+
+def printable(text: str) -> str:
+    """Names and notes come from files, and must not steer the terminal."""
+    return "".join(character if character.isprintable() else " " for character in text)
