@@ -26,7 +26,7 @@ def warming_up(c: Choreography) -> None:
         c.to(0.8, arms(LEFT, (62, 52, 78, 105)), spine=(4, 0, 0))
         c.to(0.7, arms(LEFT, (-15, 85, 0, 20)), spine=(-8, 0, 0))
     for side in (c.hand, -c.hand):
-        c.to(1.1, arms(side, (15, 155, -55, 40), (-5, 35, 65, 75)), spine=(0, 0, 28 * side))
+        c.to(1.1, arms(side, (15, 155, -55, 40), (0, 42, 45, 55)), spine=(0, 0, 28 * side))
     c.to(1.0, RELAXED, c.foot(c.hand, heel=35))
     c.to(0.5, c.foot(c.hand))
 
@@ -119,7 +119,7 @@ def _circle(c: Choreography, seconds: float, stride: float, swing: float, bounce
             seconds / 2,
             landed,
             pushing,
-            arms(side, (-swing, 17, 12, elbow), (swing, 17, 15, elbow + 10)),
+            arms(side, (-swing, 24, 0, elbow), (swing, 17, 15, elbow + 10)),
             place=landing,
             hips=(0, bounce / 2, 0),
             spine=(4, 0.3 * swing * side, 0),

@@ -42,7 +42,7 @@ class Choreography:
         self.seat: Seat | None = None
         self._tempo = rng.uniform(0.9, 1.1)
         self._stance_width = rng.uniform(0.11, 0.15)
-        self._standing_height = self.rest[0, 1] - self.rest[10, 1] + limbs.BALL_HEIGHT
+        self._heights = limbs.heights_above_sole(self.rest)
         self.times = [0.0]
         self._keys = [{name: np.array(value, dtype=float) for name, value in RELAXED.items()}]
         self.now["place"] = np.array([*rng.uniform(-0.15, 0.15, 2), rng.uniform(-40, 40)])
@@ -98,8 +98,7 @@ class Choreography:
 
     def hips_at(self, height: float, forward: float) -> tuple[float, float, float]:
         """The `hips` that put the hip joints `height` metres above the floor."""
-        standing = self._standing_height + self.rest[1, 1] - self.rest[0, 1]
-        return 0, (height - standing) / self.scale + _STANDING_DROP, forward
+        return 0, (height - self._heights[1]) / self.scale + _STANDING_DROP, forward
 
     def perform(self, start: float, seconds: float) -> Motion:
         times = start + np.arange(int(np.ceil(seconds * FPS)) + 1) / FPS
@@ -118,7 +117,7 @@ class Choreography:
             limbs.bend_arm(local, side, tracks[f"{name}_arm"])
             local[:, limbs.ARMS[side][3]] = turn(self._sway(times, 9))
         pelvis = np.einsum("tij,tj->ti", facing, tracks["hips"] - _STANDING_DROP * Y) * self.scale
-        pelvis += np.insert(tracks["place"][:, :2], 1, self._standing_height, axis=1)
+        pelvis += np.insert(tracks["place"][:, :2], 1, self._heights[0], axis=1)
         self._stand(local, pelvis, {s: tracks[f"{n}_foot"] for s, n in SIDE_NAMES.items()})
         return Motion(FPS, limbs.to_pose(local), pelvis - self.rest[0], self.seat)
 
@@ -132,7 +131,7 @@ class Choreography:
         for side, foot in feet.items():
             hip, _, ankle, ball = self.rest[list(limbs.LEGS[side])]
             R_world_foot[side] = turn(foot[:, 3:4] * Y) @ turn(foot[:, 4:] * X)
-            target = foot[:, :3] + limbs.BALL_HEIGHT * Y + R_world_foot[side] @ (ankle - ball)
+            target = foot[:, :3] + self._heights[10] * Y + R_world_foot[side] @ (ankle - ball)
             to_ankle[side] = target - pelvis - local[:, 0] @ (hip - self.rest[0])
             across = np.square(to_ankle[side][:, [0, 2]]).sum(axis=1)
             longest = 0.995 * limbs.leg_length(self.rest)

@@ -7,6 +7,7 @@ import numpy as np
 from scipy.spatial.transform import Rotation
 
 from phspd.body.skeleton import PARENTS
+from phspd.geometry.mesh import unit
 
 LEFT, RIGHT = 1, -1
 ARMS = {LEFT: (13, 16, 18, 20), RIGHT: (14, 17, 19, 21)}
@@ -15,12 +16,6 @@ LEGS = {LEFT: (1, 4, 7, 10), RIGHT: (2, 5, 8, 11)}
 """Hip, knee, ankle and ball of the foot."""
 SPINE, NECK = [3, 6, 9], [12, 15]
 X, Y, Z = np.eye(3)
-BALL_HEIGHT = 0.02
-"""Of the joint at the ball of the foot, above the sole."""
-
-
-def unit(vectors: np.ndarray) -> np.ndarray:
-    return vectors / np.linalg.norm(vectors, axis=-1, keepdims=True).clip(1e-9)
 
 
 def turn(degrees: np.ndarray) -> np.ndarray:
@@ -44,6 +39,11 @@ def to_local(R_world_joint: np.ndarray) -> np.ndarray:
 
 def leg_length(rest_joints: np.ndarray) -> float:
     return float(np.linalg.norm(np.diff(rest_joints[[1, 4, 7]], axis=0), axis=1).sum())
+
+
+def heights_above_sole(rest_joints: np.ndarray) -> np.ndarray:
+    """(24,) at rest. The joint at the ball of the foot lies about a thirtieth of a leg up."""
+    return rest_joints[:, 1] - rest_joints[10, 1] + leg_length(rest_joints) / 30
 
 
 def aim(

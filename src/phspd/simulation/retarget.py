@@ -12,10 +12,11 @@ from scipy.spatial.transform import Rotation
 from phspd.body.model import pose_skeleton
 from phspd.body.skeleton import JOINT_NAMES, LIMB_JOINTS, PARENTS
 from phspd.errors import PhspdError
+from phspd.geometry.mesh import unit
 from phspd.simulation import limbs
 from phspd.simulation.amass import read_amass
 from phspd.simulation.bvh import BvhClip, read_bvh
-from phspd.simulation.limbs import X, Y, unit
+from phspd.simulation.limbs import X, Y
 from phspd.simulation.motion import Motion
 
 _BVH_NAMES = {
@@ -59,17 +60,20 @@ def joint_positions(rest_joints: np.ndarray, pose: np.ndarray, transl: np.ndarra
 def _place(motion: Motion, rest_joints: np.ndarray) -> Motion:
     """Centre the path on the origin and stand it on the floor."""
     joints = joint_positions(rest_joints, motion.pose, motion.transl)
-    clearance = np.full(24, 0.04)
-    clearance[[7, 8, 10, 11]] = (
-        rest_joints[[7, 8, 10, 11], 1] - rest_joints[10, 1] + limbs.BALL_HEIGHT
-    )
-    lowest = (joints[..., 1] - clearance).min(axis=1)
+    heights = np.hstack([joints[..., 1], _toe_tips(joints[..., 1])])
+    standing = limbs.heights_above_sole(rest_joints)
+    clearance = np.hstack([np.where(standing < 0.15, standing, 0.04), _toe_tips(standing)])
+    lowest = (heights - clearance).min(axis=1)
     floor = np.quantile(lowest, 0.3)
     reach = max(round(0.1 * motion.fps), 1)
     sunk = maximum_filter1d((floor - lowest).clip(0), 2 * reach + 1)
     lift = gaussian_filter1d(sunk, reach / 2, radius=reach) - floor
     middle = (joints[:, 0].min(axis=0) + joints[:, 0].max(axis=0)) / 2
     return replace(motion, transl=motion.transl - middle * [1, 0, 1] + lift[:, None] * Y)
+
+
+def _toe_tips(heights: np.ndarray) -> np.ndarray:
+    return 1.45 * heights[..., [10, 11]] - 0.45 * heights[..., [7, 8]]
 
 
 def _match_joints(path: Path, names: list[str]) -> dict[int, int]:
