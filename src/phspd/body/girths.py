@@ -48,28 +48,39 @@ class _Tape:
     edges: np.ndarray
     """The edges of this part of the body that the plane may cut."""
     anchors: np.ndarray
-    above_anchors_m: float
+    mix: np.ndarray
+    """Weights that average the `anchors` vertices to a point on the plane."""
 
     @classmethod
     def through(
         cls, point: np.ndarray, normal: np.ndarray, template: np.ndarray, edges: np.ndarray
     ) -> "_Tape":
         """The tape around the part of the mesh made of `edges`."""
-        normal = unit(normal)
-        heights = (template - point) @ normal
-        low, high = np.sort(heights[edges], axis=1).T
-        anchors = np.unique(edges[(low <= 0) & (high > 0)])
-        axes = np.r_[normal[None], np.linalg.svd(normal[None])[2][1:]]
-        band = edges[(low < _BAND_M) & (high > -_BAND_M)]
-        return cls(axes, band, anchors, -heights[anchors].mean())
+        axes = np.r_[unit(normal)[None], np.linalg.svd(normal[None])[2][1:]]
+        ends = (template[edges] - point) @ axes.T
+        cut, shares, crossings = _cut(ends)
+        # Each crossing counts for its angle of the loop, however densely the mesh lies there.
+        angles = np.arctan2(*(crossings - (crossings.min(0) + crossings.max(0)) / 2).T)
+        order = np.argsort(angles)
+        gaps = np.diff(angles[order], append=angles.min() + 2 * np.pi)
+        mix = shares[order] * (gaps + np.roll(gaps, 1))[:, None] / (4 * np.pi)
+        near = (ends[..., 0].min(1) < _BAND_M) & (ends[..., 0].max(1) > -_BAND_M)
+        return cls(axes, edges[near], edges[cut][order].ravel(), mix.ravel())
 
     def length(self, vertices: np.ndarray) -> float:
-        level = (vertices[self.anchors] @ self.axes[0]).mean() + self.above_anchors_m
-        ends = vertices[self.edges] @ self.axes.T - [level, 0, 0]
-        a, b = ends[(ends[:, 0, 0] > 0) != (ends[:, 1, 0] > 0)].transpose(1, 0, 2)
-        crossings = a + (b - a) * a[:, :1] / (a[:, :1] - b[:, :1])
+        *_, crossings = _cut(
+            (vertices[self.edges] - self.mix @ vertices[self.anchors]) @ self.axes.T
+        )
         # A tape spans hollows, and the `area` of a plane hull is its perimeter.
-        return ConvexHull(crossings[:, 1:]).area
+        return ConvexHull(crossings).area
+
+
+def _cut(ends: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Which (E, 2, 3) edges cross the plane x = 0, each end's share there, and the (y, z)."""
+    cut = (ends[:, 0, 0] > 0) != (ends[:, 1, 0] > 0)
+    distances = np.abs(ends[cut, ::-1, 0])
+    shares = distances / distances.sum(1, keepdims=True)
+    return cut, shares, np.einsum("ek,ekc->ec", shares, ends[cut, :, 1:])
 
 
 @lru_cache(maxsize=4)

@@ -50,6 +50,7 @@ def body_for_labels(body_model: str, path: Path | None = None) -> Body:
 
 
 @cache
+@torch.inference_mode(False)  # Whoever calls first, later callers may need gradients.
 def _open_body() -> Body:
     return _build(OPEN_BODY_NAME, _read_arrays(OPEN_BODY_PATH))
 

@@ -1,6 +1,6 @@
 """Triangle meshes: normals, areas and connectivity."""
 
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -21,7 +21,7 @@ def face_area_normals(vertices: Array, faces: Any) -> Array:
     """(..., F, 3) outward normals, each twice as long as its triangle's area. numpy or torch."""
     if isinstance(vertices, np.ndarray):
         a, b, c = (vertices.take(corner, axis=-2) for corner in np.asarray(faces).T)
-        return np.cross(b - a, c - a)
+        return cast("Array", np.cross(b - a, c - a))
     a, b, c = (vertices.index_select(-2, corner) for corner in faces.T)
     return (b - a).cross(c - a, dim=-1)
 

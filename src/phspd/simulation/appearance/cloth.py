@@ -54,8 +54,8 @@ def random_cloth(rng: np.random.Generator, template: np.ndarray, slack: np.ndarr
     wrinkles = np.sqrt(arm) * around_arms + np.sqrt(leg) * around_legs
     wrinkles += np.sqrt((1 - arm - leg).clip(0)) * hanging
 
-    patchy = 1 + 0.35 * random_waves(rng, template, (0.2, 0.5), count=6)[0].clip(-2, 2)
-    deepest = _MAX_WRINKLE_M * rng.uniform(0.5, 1)
+    patchy = 1 + 0.35 * random_waves(rng, template, (0.2, 0.5), count=6)[0].clip(-1, 2)
+    deepest = _MAX_WRINKLE_M * rng.uniform(0.7, 1)
     return Cloth(
         slack=slack,
         depth=deepest * np.tanh(0.3 * slack / deepest) * patchy,

@@ -39,8 +39,8 @@ def hang_skirt(
     heights = np.interp(y, [ANKLE_Y, KNEE_Y, 0], figure.joints[[7, 4, 6], 1])
     origins = np.c_[0 * y, heights, np.full_like(y, figure.joints[0, 2])]
     covered = (figure.template[:, 1] < WAISTBAND_Y + 0.04) & (figure.template[:, 1] > hem_y - 0.08)
-    radius = reach(dressed[covered], origins, _OUTWARD).reshape(_RINGS, _COLUMNS)
-    radius = np.maximum.accumulate(radius).ravel()  # Cloth falls straight from the hips.
+    outline = reach(dressed[covered], origins, _OUTWARD).reshape(_RINGS, _COLUMNS)
+    radius = np.maximum.accumulate(outline).ravel()  # Cloth falls straight from the hips.
 
     slack = 0.008 * ramp(_DOWN, 0, 0.15) + rng.uniform(0.005, 0.06) * _DOWN
     angles = np.tile(_ANGLES, _RINGS)
