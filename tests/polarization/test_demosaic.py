@@ -44,6 +44,22 @@ def test_edges_add_little_false_polarization(full_size, blur, dolp):
     assert error("edge-aware") < min(0.02, error("bilinear") / 2)
 
 
+@pytest.mark.parametrize("scale", [1, 0.6])
+def test_images_cut_from_a_mosaic_are_lined_up(scale):
+    cut = split_mosaic(expose(disc(2.5)))
+    resized = np.stack([cv2.resize(p, None, fx=scale, fy=scale) for p in cut])
+    found = analyse(resized)
+    assert found.offset_px == pytest.approx(0.25 * scale, abs=0.02)
+    assert found.dolp.max() < analyse(resized, align=False).dolp.max() / 3
+
+
+def test_images_from_a_rotating_polarizer_are_left_alone():
+    y, x = np.mgrid[-1:1:120j, -1:1:120j]
+    angles = np.radians([0, 45, 90, 135])[:, None, None] - np.arctan2(-y, x)
+    channels = (disc(1) * (1 + 0.2 * np.hypot(x, y) * np.cos(2 * angles))).astype(np.float32)
+    assert np.array_equal(analyse(channels).channels, channels)
+
+
 @sizes
 def test_crossed_polarizers_give_a_dolp_of_one(full_size):
     found = analyse(expose(np.full((8, 8), 0.4), 1, 0), full_size=full_size)

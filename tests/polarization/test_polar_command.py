@@ -85,9 +85,10 @@ def test_frame_45_of_a_take_is_a_mosaic(tmp_path):
 
 def test_the_real_pair_and_its_gain_error(polar, data):
     first, second = (data / f"phspd-v1/polar{a}_0001.jpg" for a in ("0-45", "90-135"))
-    raw = polar(second)
-    assert np.array_equal(raw["channels"], polar(second, first)["channels"])
+    raw = polar(second, "--no-align")
+    assert np.array_equal(raw["channels"], polar(second, first, "--no-align")["channels"])
     assert raw["channels"][1] * 255 == pytest.approx(cv2.imread(str(first))[..., 1], abs=1e-3)
+    assert np.percentile(polar(first)["dolp"], 99) < 0.8 * np.percentile(raw["dolp"], 99)
     corrected = polar(first, "--flat-region", "20,20,80,80")
     other_wall = np.s_[20:100, 400:480]
     assert np.median(corrected["dolp"][other_wall]) < np.median(raw["dolp"][other_wall]) / 2
@@ -105,7 +106,7 @@ def test_a_flat_field_or_its_gains_cancel_the_imbalance(polar, tmp_path):
         (["absent.png"], "does not exist"),
         (["odd.png"], "odd.png: A mosaic"),
         (["colour.png"], "colour picture"),
-        (["polar0-45_1.jpg"], "polar90-135_1.jpg beside it"),
+        (["polar0-45_1.jpg"], "polar90-135_1.jpg"),
         (["short.raw"], "--raw-size"),
         (["text.png"], "text.png"),
         (["."], "0 sets"),

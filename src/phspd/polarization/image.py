@@ -9,11 +9,13 @@ import cv2
 import numpy as np
 
 from phspd.errors import PhspdError
+from phspd.polarization.alignment import align_channels, mosaic_offset
 from phspd.polarization.demosaic import REACH, Method, demosaic
 from phspd.polarization.exposure import dark_pixels, saturated_pixels
-from phspd.polarization.mosaic import require_mosaic, split_mosaic, white_level
+from phspd.polarization.mosaic import join_mosaic, require_mosaic, split_mosaic, white_level
 from phspd.polarization.stokes import channels_to_stokes, stokes_to_aolp, stokes_to_dolp
 
+UNRESIZED_OFFSET_PX = 0.22
 STRIP_ROWS = 96
 """A mosaic is worked through in strips, so that every step finds its input in the cache."""
 
@@ -28,6 +30,8 @@ class PolarizationImage:
     counts: np.ndarray
     """The mosaic or the four images, as given."""
     white: float
+    offset_px: float = 0.0
+    """By which four separate images were moved to line up."""
 
     @cached_property
     def saturated(self) -> np.ndarray:
@@ -56,13 +60,22 @@ def analyse(
     method: Method = "edge-aware",
     gains: Sequence[float] | np.ndarray | None = None,
     white: float | None = None,
+    align: bool = True,
 ) -> PolarizationImage:
-    """Analyse a (2H, 2W) mosaic, with `demosaic`'s options, or (4, H, W) aligned images."""
+    """Analyse a (2H, 2W) mosaic, with `demosaic`'s options, or (4, H, W) separate images.
+
+    With `align`, separate images that still show a mosaic's offsets are lined up.
+    """
     if counts.ndim == 3 and len(counts) == 4:
         white = white or white_level(counts)
         scale = white * np.reshape(1.0 if gains is None else gains, (-1, 1, 1))
         channels = np.divide(counts, scale, dtype=np.float32)
-        return PolarizationImage(channels, *_derived(channels), counts, white)
+        offset = mosaic_offset(channels) if align else 0.0
+        if offset > UNRESIZED_OFFSET_PX:
+            channels = demosaic(join_mosaic(channels), method=method)
+        elif offset:
+            channels = align_channels(channels, offset)
+        return PolarizationImage(channels, *_derived(channels), counts, white, offset)
     if counts.ndim != 2:
         raise PhspdError(f"Expected a mosaic or (4, H, W) images, not the shape {counts.shape}.")
 

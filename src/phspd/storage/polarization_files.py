@@ -15,10 +15,10 @@ from phspd.polarization.mosaic import Packing, require_mosaic, unpack_12bit
 from phspd.polarization.normals import diffuse_normals, specular_normals
 from phspd.polarization.stokes import ANGLES_DEG
 from phspd.storage.images import IMAGE_SUFFIXES, read_image
+from phspd.storage.phspd_images import is_jpeg_pair, read_jpeg_pair
 
 VERSION = 1
 SENSOR_SIZE = (2448, 2048)
-PAIR_NAME = re.compile(r"polar(0-45|90-135)", re.IGNORECASE)
 
 
 def read_polarization(
@@ -29,7 +29,12 @@ def read_polarization(
     Give a mosaic, as an image or a headerless .raw or .bin of `raw_size` (width, height); one or
     both of a PHSPD JPEG pair; or four angle images, any one of them, or their folder.
     """
-    files = _complete([paths] if isinstance(paths, Path) else list(paths))
+    given = [paths] if isinstance(paths, Path) else list(paths)
+    if absent := [path for path in given if not path.exists()]:
+        raise PhspdError(f"{absent[0]} does not exist. Check the path.")
+    if len(given) == len({path.name[:6].lower() for path in given if is_jpeg_pair(path)}):
+        return read_jpeg_pair(*sorted(given, key=lambda path: path.name.lower()))
+    files = _complete(given)
     if len(files) == 1:
         return _read_mosaic(files[0], raw_size, packing)
     images = [read_image(file) for file in files]
@@ -39,11 +44,7 @@ def read_polarization(
                 f"{file} differs from {files[0].name} in size or bit depth. "
                 "Give images of one shot, saved alike."
             )
-    if len(files) == 4:
-        return np.stack([_grey(image) for image in images])
-    if images[0].ndim != 3:
-        raise PhspdError(f"{files[0]} is grey, so one of its two angles is lost. Use the original.")
-    return np.stack([image[..., colour] for image in images for colour in (2, 1)])
+    return np.stack([_grey(image) for image in images])
 
 
 def write_polarization(
@@ -73,16 +74,9 @@ def write_polarization(
 
 
 def _complete(paths: list[Path]) -> list[Path]:
-    """The one, two or four files of the image, in order of angle."""
-    for path in paths:
-        if not path.exists():
-            raise PhspdError(f"{path} does not exist. Check the path.")
+    """The one or four files of the image, in order of angle."""
     if len(paths) == 4:
         return next(iter(_angle_sets(paths)), paths)
-    if len(paths) in (1, 2) and all(PAIR_NAME.search(p.name) and p.is_file() for p in paths):
-        pair = [_pair_member(paths[0], angles) for angles in ("0-45", "90-135")]
-        if len(paths) == 1 or {p.resolve() for p in paths} == {p.resolve() for p in pair}:
-            return pair
     if len(paths) != 1:
         raise PhspdError(
             f"These {len(paths)} files are not one polarization image. Give one mosaic, the two "
@@ -113,14 +107,6 @@ def _angle_sets(files: Iterable[Path]) -> list[list[Path]]:
             families[name[: number.start()], name[number.end() :]].append((int(number[0]), file))
     ordered = (sorted(family) for family in families.values())
     return [[f for _, f in each] for each in ordered if tuple(a for a, _ in each) == ANGLES_DEG]
-
-
-def _pair_member(path: Path, angles: str) -> Path:
-    name = PAIR_NAME.sub(f"polar{angles}", path.name)
-    for file in _images_in(path.parent):
-        if file.name.casefold() == name.casefold():
-            return file
-    raise PhspdError(f"{path} is half of a PHSPD pair. Put {name} beside it.")
 
 
 def _grey(image: np.ndarray) -> np.ndarray:

@@ -2,9 +2,8 @@
 
 import math
 import re
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Literal
 
 import typer
 
@@ -12,16 +11,6 @@ from phspd.errors import PhspdError
 
 if TYPE_CHECKING:
     import numpy as np
-
-
-class Demosaic(StrEnum):
-    EDGE_AWARE = "edge-aware"
-    BILINEAR = "bilinear"
-
-
-class Packing(StrEnum):
-    GENICAM = "12p"
-    GIGE = "12packed"
 
 
 def polar(
@@ -50,8 +39,12 @@ def polar(
         bool, typer.Option("--full-size", help="A result for each mosaic pixel, not each 2x2 cell.")
     ] = False,
     demosaic: Annotated[
-        Demosaic, typer.Option(help="Bilinear matches other tools, false edges included.")
-    ] = Demosaic.EDGE_AWARE,
+        Literal["edge-aware", "bilinear"],
+        typer.Option(help="Bilinear matches other tools, false edges included."),
+    ] = "edge-aware",
+    align: Annotated[
+        bool, typer.Option(help="Line up separate images that were cut from a mosaic.")
+    ] = True,
     refractive_index: Annotated[float, typer.Option(help="Of the surface.")] = 1.5,
     white_level: Annotated[
         int | None, typer.Option(min=1, help="A full pixel's count, if not 255, 4095 or 65535.")
@@ -60,8 +53,8 @@ def polar(
         str, typer.Option(metavar="WxH", help="The size of a headerless mosaic.")
     ] = "2448x2048",
     packing: Annotated[
-        Packing, typer.Option(help="The layout of a headerless 12-bit mosaic.")
-    ] = Packing.GENICAM,
+        Literal["12p", "12packed"], typer.Option(help="The layout of a headerless 12-bit mosaic.")
+    ] = "12p",
 ) -> None:
     """Turn a polarization image into Stokes vectors, DoLP, AoLP and candidate normals."""
     from concurrent.futures import ThreadPoolExecutor
@@ -81,18 +74,20 @@ def polar(
     if min(width, height) < 2 or width % 2 or height % 2:
         raise PhspdError(f"--raw-size '{raw_size}' is not whole 2x2 cells. Give even numbers.")
 
-    counts = read_polarization(image, (width, height), packing.value)
+    counts = read_polarization(image, (width, height), packing)
     known = _numbers("--gains", gains, "1.02,1,0.96,1.02") if gains else None
     if known and min(known) <= 0:
         raise PhspdError(f"--gains '{gains}' holds a zero. Gains are near 1.")
     if flat or flat_region:
-        field = read_polarization(flat, (width, height), packing.value) if flat else counts
+        field = read_polarization(flat, (width, height), packing) if flat else counts
         known = _flat_gains(flat or image[0], field, flat_region, white_level)
         typer.echo(f"Gains at 0, 45, 90 and 135°: {','.join(f'{gain:.4f}' for gain in known)}")
 
     result = analyse(
-        counts, full_size=full_size, method=demosaic.value, gains=known, white=white_level
+        counts, full_size=full_size, method=demosaic, align=align, gains=known, white=white_level
     )
+    if result.offset_px:
+        typer.echo(f"Lined up the four images, which lay {result.offset_px:.2f} pixels off centre.")
     with ThreadPoolExecutor(2) as pool:
         written = pool.submit(
             write_polarization, out / "polarization.npz", result, refractive_index
