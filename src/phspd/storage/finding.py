@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from phspd.errors import PhspdError
+from phspd.storage.azure_take import azure_takes, is_azure_take
 from phspd.storage.folder_take import has_camera_folder, image_folders
-from phspd.storage.frame_files import child, visible_names
+from phspd.storage.frame_files import RECORDING_LOG, child, files_with_suffix, visible_names
 from phspd.storage.labels import LABELS_FILE
 from phspd.storage.phspd_layout import is_phspd_root, sequence_names
 from phspd.storage.rig_file import RIG_FILE, read_rig
@@ -38,6 +39,13 @@ def find_takes(folder: Path) -> list[FoundTake]:
     return found
 
 
+def is_recording(path: Path) -> bool:
+    """Whether `path` is from `phspd record`, even if none of its files has been collected."""
+    if path.is_dir():
+        return (path / RECORDING_LOG).is_file() or bool(files_with_suffix(path, ".mcap"))
+    return path.suffix.lower() == ".mcap"
+
+
 def is_folder_take(path: Path) -> bool:
     """Whether `path` has a folder for a camera of its rig or, failing a rig, numbered images."""
     if not path.is_dir():
@@ -57,9 +65,10 @@ def _walk(path: Path, visited: set[Path], depth: int) -> Iterator[tuple[Path, st
     visited.add(path.resolve())
     if is_phspd_root(path):
         yield from ((path, name) for name in sequence_names(path))
-    elif is_folder_take(path):
+    elif is_recording(path) or is_folder_take(path) or is_azure_take(path):
         yield path, None
     else:
+        yield from ((file, None) for file in azure_takes(path))
         for name in sorted(visible_names(path)):
             yield from _walk(path / name, visited, depth - 1)
 

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -34,7 +35,24 @@ _KIND_IN_NAME: dict[CameraKind, str] = {
 }
 
 
-class FolderTake(Take):
+class TakeWithKeypoints(Take):
+    """OpenPose files are in keypoints/<camera>/, or beside a file in keypoints/<stem>/<camera>/."""
+
+    @cached_property
+    def _keypoint_files(self) -> dict[str, FrameFiles]:
+        return {}
+
+    def keypoint_files(self, camera: Camera) -> Mapping[int, Path]:
+        if camera.name not in self._keypoint_files:
+            home = child(self.path, KEYPOINTS_FOLDER)
+            if self.path.is_file():
+                home = child(self.path.parent, KEYPOINTS_FOLDER) / self.path.stem
+            folder = child(home, camera.name)
+            self._keypoint_files[camera.name] = FrameFiles(folder, (".json",))
+        return self._keypoint_files[camera.name]
+
+
+class FolderTake(TakeWithKeypoints):
     def __init__(self, path: Path, rig: Rig):
         metadata = read_metadata(child(path, METADATA_FILE))
         super().__init__(path, path.resolve().name, rig, metadata)
@@ -42,7 +60,6 @@ class FolderTake(Take):
             c.name: FrameFiles(child(path, c.name), IMAGE_SUFFIXES) for c in rig.cameras
         }
         self._timestamps: dict[str, dict[int, float]] = {}
-        self._keypoint_files: dict[str, FrameFiles] = {}
 
     def frames_of(self, camera: Camera) -> np.ndarray:
         return np.fromiter(self._images[camera.name], np.int64)
@@ -51,6 +68,9 @@ class FolderTake(Take):
         path = self._images[camera.name].require(frame)
         return conform_image(read_image(path), camera, path)
 
+    def image_file(self, camera: Camera, frame: int) -> Path | None:
+        return self._images[camera.name].get(frame)
+
     def timestamps(self, camera: Camera) -> dict[int, float]:
         if camera.name not in self._timestamps:
             path = child(self._images[camera.name].folder, TIMESTAMPS_FILE)
@@ -58,12 +78,6 @@ class FolderTake(Take):
             _check_seconds(path, times, self.rig.fps)
             self._timestamps[camera.name] = times
         return self._timestamps[camera.name]
-
-    def keypoint_files(self, camera: Camera) -> Mapping[int, Path]:
-        if camera.name not in self._keypoint_files:
-            folder = child(child(self.path, KEYPOINTS_FOLDER), camera.name)
-            self._keypoint_files[camera.name] = FrameFiles(folder, (".json",))
-        return self._keypoint_files[camera.name]
 
     def events_file(self, camera: Camera) -> Path | None:
         path = child(self._images[camera.name].folder, EVENTS_FILE)

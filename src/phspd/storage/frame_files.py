@@ -9,6 +9,7 @@ from pathlib import Path
 from phspd.errors import PhspdError, UnreadableFrameError
 from phspd.storage.tables import read_table, write_table
 
+RECORDING_LOG = "recording.json"
 TIMESTAMPS_FILE = "timestamps.csv"
 MAX_FRAME = 2**31 - 1
 
@@ -81,6 +82,10 @@ def visible_names(folder: Path) -> list[str]:
     except (FileNotFoundError, NotADirectoryError):
         return []
     return [name for name in names if not name.startswith(".") and name not in _SYSTEM_NAMES]
+
+
+def files_with_suffix(folder: Path, suffix: str) -> list[Path]:
+    return [folder / n for n in sorted(visible_names(folder)) if n.lower().endswith(suffix)]
 
 
 def child(folder: Path, name: str) -> Path:

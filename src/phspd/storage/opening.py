@@ -6,7 +6,8 @@ from pathlib import Path
 
 from phspd.errors import PhspdError
 from phspd.geometry.rig import Rig
-from phspd.storage.finding import find_takes, is_folder_take
+from phspd.storage.azure_take import AzureTake, is_azure_take
+from phspd.storage.finding import find_takes, is_folder_take, is_recording
 from phspd.storage.folder_take import FolderTake, has_camera_folder, rig_from_folders
 from phspd.storage.frame_files import child
 from phspd.storage.phspd_layout import is_phspd_root
@@ -40,6 +41,16 @@ def _open_layout(path: Path, name: str | None, rig_file: Path | None) -> Take:
     """Each layout has a branch here."""
     if is_phspd_root(path):
         return PhspdTake(path, name, rig_file)
+    if is_recording(path):
+        from phspd.storage.recording_take import RecordingTake
+
+        return RecordingTake(path, rig_file)
+    if path.suffix.lower() == ".aedat4":
+        from phspd.storage.event_take import EventTake
+
+        return EventTake(path, rig_file)
+    if is_azure_take(path):
+        return AzureTake(path, rig_file)
     if is_folder_take(path):
         return FolderTake(path, _folder_rig(path, rig_file))
     if path.is_dir():

@@ -23,6 +23,12 @@ def choose_rig(path: Path, recorded: Rig, rig_file: Path | None) -> Rig:
     return recorded
 
 
+def choose_recorded_rig(path: Path, recorded: Rig, rig_file: Path | None) -> Rig:
+    """As `choose_rig`, for files that describe their own cameras: a rig.json among them counts."""
+    own = path / RIG_FILE
+    return choose_rig(path, recorded, rig_file or (own if own.is_file() else None))
+
+
 def rig_files_above(path: Path) -> Iterator[Path]:
     """Each rig.json in the folders above `path`, nearest first."""
     # A link to a take belongs to the folder that holds the link, so it is not resolved.

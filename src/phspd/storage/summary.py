@@ -1,5 +1,6 @@
 """What a take holds, found without decoding any image."""
 
+from collections import defaultdict
 from itertools import pairwise
 from typing import Any
 
@@ -24,9 +25,21 @@ def summarise_take(take: Take) -> dict[str, Any]:
         "last_frame": last,
         "gaps": [[a[1], b[0]] for a, b in pairwise(frame_ranges(frames))],
         "seconds": round(float(span), 3),
+        "gap_reasons": [
+            {"camera": camera, "frames": [lost.start, lost.stop], "reason": reason}
+            for camera, lost, reason in take.gaps()
+        ],
         "metadata": take.metadata,
         "cameras": [_summarise_camera(take, camera) for camera in take.rig.cameras],
     }
+
+
+def describe_gaps(summary: dict[str, Any]) -> list[str]:
+    """One line for each camera and reason."""
+    runs = defaultdict(list)
+    for gap in summary["gap_reasons"]:
+        runs[gap["camera"], gap["reason"]].append(gap["frames"])
+    return [f"{name} lacks {describe_ranges(lost)}: {why}" for (name, why), lost in runs.items()]
 
 
 def frame_ranges(frames: np.ndarray) -> list[list[int]]:
@@ -44,7 +57,9 @@ def describe_ranges(ranges: list[list[int]], limit: int = 6) -> str:
 
 def _summarise_camera(take: Take, camera: Camera) -> dict[str, Any]:
     frames = take.frames_of(camera)
-    streams_events = camera.kind == "event"
+    streams_events = camera.kind == "event" and not any(
+        g.camera == camera.name for g in take.gaps()
+    )
     missing = (
         frames[:0] if streams_events else np.setdiff1d(take.frames, frames, assume_unique=True)
     )

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from difflib import get_close_matches
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -14,6 +14,12 @@ from phspd.errors import PhspdError, UnreadableFrameError
 from phspd.geometry.camera import Camera
 from phspd.geometry.rig import Rig
 from phspd.storage.openpose import KeypointLayout, detect_layout, no_people, read_openpose
+
+
+class Gap(NamedTuple):
+    camera: str
+    frames: range
+    reason: str
 
 
 class Take(ABC):
@@ -43,6 +49,10 @@ class Take(ABC):
     def timestamps(self, camera: Camera) -> dict[int, float]:
         """Recorded seconds by frame, on the take's one clock; empty where none were recorded."""
 
+    def image_file(self, camera: Camera, frame: int) -> Path | None:
+        """A file that holds exactly what `read` gives, in layouts that have one."""
+        return None
+
     def keypoint_files(self, camera: Camera) -> Mapping[int, Path]:
         """OpenPose files by frame."""
         return {}
@@ -50,6 +60,10 @@ class Take(ABC):
     def events_file(self, camera: Camera) -> Path | None:
         """An event camera's AEDAT4 stream, where it is a file of its own."""
         return None
+
+    def gaps(self) -> list[Gap]:
+        """Each run of frames that a camera lacks and why, where the recorder says."""
+        return []
 
     def assumed_lag(self, camera: Camera) -> float:
         """Seconds by which a frame with no timestamp precedes the label's time."""

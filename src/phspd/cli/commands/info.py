@@ -7,6 +7,7 @@ from typing import Any
 import typer
 
 from phspd.cli.options import AsJson, RigFile, TakeArgument, TakeName
+from phspd.text import align_columns, printable
 
 
 def register(app: typer.Typer) -> None:
@@ -31,11 +32,11 @@ def info(
 
 def _listing(path: Path, names: list[str]) -> str:
     heading = f"{path} holds {len(names)} takes. Choose one with --take."
-    return "\n".join([heading, *(f"  {_printable(name)}" for name in names)])
+    return "\n".join([heading, *(f"  {printable(name)}" for name in names)])
 
 
 def _report(summary: dict[str, Any]) -> str:
-    from phspd.storage.summary import describe_ranges
+    from phspd.storage.summary import describe_gaps, describe_ranges
 
     span = f" ({summary['first_frame']} to {summary['last_frame']})" if summary["frames"] else ""
     lines = [
@@ -53,11 +54,4 @@ def _report(summary: dict[str, Any]) -> str:
         )
         size, counts = f"{c['width']}x{c['height']}", (str(c["frames"]), str(c["timestamps"]))
         table.append((c["name"], c["kind"], c["device"], size, *counts, keypoints, missing))
-    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
-    rows = ["  ".join(map(str.ljust, row, widths)).rstrip() for row in table]
-    return "\n".join(map(_printable, [*lines, "", *rows]))
-
-
-def _printable(text: str) -> str:
-    """Names and notes come from files, and must not steer the terminal."""
-    return "".join(character if character.isprintable() else " " for character in text)
+    return "\n".join(map(printable, [*lines, "", *align_columns(table)]))

@@ -1,0 +1,58 @@
+"""recording.json: the master's account of a take, written before the first frame."""
+
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from phspd.errors import PhspdError
+from phspd.files import read_json, require_version, write_json
+from phspd.storage.frame_files import RECORDING_LOG
+from phspd.sync.messages import FileName, Plan
+
+LOG_VERSION = 1
+
+
+class Problem(msgspec.Struct, frozen=True):
+    device: str
+    frame: int
+    """When it was noticed, which can be some seconds after it began."""
+    reason: str
+
+
+class CollectedFile(msgspec.Struct, frozen=True):
+    size: int
+    sha256: str
+
+
+class RecordingLog(msgspec.Struct, kw_only=True):
+    version: int = LOG_VERSION
+    plan: Plan
+    hosts: dict[str, list[str]]
+    """Each host's devices."""
+    uncollected: list[str]
+    """Hosts whose files are still only on their own disks."""
+    local_folders: dict[str, str] = {}
+    """Where the nodes on the master's computer wrote, and can be read until they are collected."""
+    files: dict[FileName, CollectedFile] = {}
+    problems: list[Problem] = []
+    rigs: dict[str, dict[str, Any]] = {}
+    """Each device's account of its cameras, so that one that recorded nothing is still listed."""
+
+
+def read_log(folder: Path) -> RecordingLog:
+    path = folder / RECORDING_LOG
+    content = read_json(path)
+    require_version(
+        path, content.get("version") if isinstance(content, dict) else None, LOG_VERSION
+    )
+    try:
+        return msgspec.convert(content, RecordingLog)
+    except msgspec.ValidationError as error:
+        raise PhspdError(
+            f"{path} is damaged ({error}). Restore it, or move it away: the MCAP files open alone."
+        ) from error
+
+
+def write_log(folder: Path, log: RecordingLog) -> None:
+    write_json(folder / RECORDING_LOG, msgspec.to_builtins(log))
