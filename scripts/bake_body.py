@@ -20,7 +20,7 @@ from thin_mesh import thin_mesh
 
 from phspd.body.loading import OPEN_BODY_PATH
 from phspd.body.skeleton import JOINT_NAMES, LIMB_JOINTS, PARENTS
-from phspd.geometry.mesh import face_area_normals, mesh_edges, unit
+from phspd.geometry.mesh import mesh_edges, unit, vertex_areas
 
 PEOPLE, HELD_OUT, COMPONENTS, VERTICES = 1200, 100, 32, 5200
 SMPL_PELVIS = np.array([0.0, -0.223, 0.028])
@@ -217,8 +217,7 @@ def main() -> None:
         for vertices, heads in sample_adults(model, PEOPLE + HELD_OUT)
     ])  # fmt: skip
 
-    areas = np.linalg.norm(face_area_normals(people.mean(0), faces), axis=1)
-    areas = np.bincount(faces.ravel(), areas.repeat(3))
+    areas = vertex_areas(people[:, :-24].mean(0), faces)
     importance = np.r_[0.8 * areas / areas.sum(), np.full(24, 0.2 / 24)]
     people -= (importance @ people)[:, None]
     mean, directions = principal_shapes(people[:PEOPLE], importance)

@@ -56,8 +56,12 @@ def skin(rest_points: Tensor, weights: Tensor, transforms: Tensor) -> Tensor:
     """Linear blend skinning of (..., P, 3) points by (..., 24, 3, 4) bone transforms."""
     if rest_points.ndim == 2:
         return skin_basis(skinning_basis(rest_points, weights), transforms).mT
-    blended = (weights @ transforms.flatten(-2)).unflatten(-1, (3, 4))
-    return (blended[..., :3] * rest_points[..., None, :]).sum(-1) + blended[..., 3]
+    # Points run along the last axis, where the products vectorise.
+    by_joint = weights.T.contiguous()
+    *turns, posed = (column.mT.contiguous() @ by_joint for column in transforms.unbind(-1))
+    for turn, coordinate in zip(turns, rest_points.unbind(-1), strict=True):
+        posed = torch.addcmul(posed, turn, coordinate.contiguous()[..., None, :])
+    return posed.mT
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,7 +88,7 @@ class SkinnedPoints:
             return rest_points
         identity = torch.eye(3, dtype=rest_points.dtype, device=rest_points.device)
         bends = (skeleton.R_parent_joint[..., 1:, :, :] - identity).flatten(-3)
-        return rest_points + torch.einsum("pck,...k->...pc", self.posedirs, bends)
+        return rest_points + (bends @ self.posedirs.flatten(0, 1).T).unflatten(-1, (-1, 3))
 
     def posed(self, rest_points: Tensor, skeleton: PosedSkeleton) -> Tensor:
         """Carry `shaped` points, with any offsets such as clothes, into the world."""
