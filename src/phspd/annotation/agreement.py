@@ -1,15 +1,16 @@
 """How well the views of a few frames agree on where the people are, under a given rig."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from phspd.annotation.anatomy import TWIN, keypoint_pairs
+from phspd.annotation.anatomy import TWIN, keypoint_pairs, mean_of_known
 from phspd.annotation.fusion import found_rays
 from phspd.annotation.keypoints import DepthFrame, Detections, Detector
 from phspd.annotation.lifting import Sightings
 from phspd.annotation.subject import depth_camera_of, lift_views
+from phspd.geometry.camera import Camera
 from phspd.geometry.rig import Rig
 from phspd.geometry.triangulation import distance_to_rays, length, meet_rays
 
@@ -18,6 +19,7 @@ APART_M = 0.5
 PERSON_SIZES = (0.45, 1.5)
 """From a small child to the tallest adult, as multiples of the usual adult."""
 
+_AROUND_M = np.random.default_rng(0).normal(0, 0.06, (12, 1, 3))
 _USUAL_LENGTHS = {
     ("shoulder", "hip"): 0.5, ("shoulder", "elbow"): 0.28, ("elbow", "wrist"): 0.25,
     ("hip", "knee"): 0.42, ("knee", "ankle"): 0.41,
@@ -36,6 +38,16 @@ class Reading:
 
 
 @dataclass(frozen=True)
+class Disagreement:
+    """(C, C) arrays, NaN for two cameras that share no frame with people in it."""
+
+    apart: np.ndarray
+    """Metres between the best-matching skeletons. The diagonal sets one against its own depth."""
+    see_through: np.ndarray
+    """The share of people's surface in one depth image that the other looks straight through."""
+
+
+@dataclass(frozen=True)
 class Sample:
     """A few frames of a take, read with its own `rig`."""
 
@@ -46,11 +58,15 @@ class Sample:
     detections: Detections
     _flipped: dict[tuple[int, str], np.ndarray] = field(default_factory=dict)
 
-    def disagreement(self, reading: Reading) -> np.ndarray:
-        """(C, C) metres between two cameras' best-matching skeletons; NaN if they share no frame.
+    @property
+    def has_people(self) -> bool:
+        return any(len(people) for found in self.detections for people in found)
 
-        The diagonal compares a camera's keypoints with its own depth.
-        """
+    def first_frame(self) -> "Sample":
+        detections = [found[:1] for found in self.detections]
+        return replace(self, frames=self.frames[:1], depths=self.depths[:1], detections=detections)
+
+    def disagreement(self, reading: Reading) -> Disagreement:
         cameras = [reading.rig[camera.name] for camera in self.detector.cameras]
         depths = [self._read_depths(reading, t) for t in range(len(self.frames))]
         detections = self._read_detections(reading, depths)
@@ -59,6 +75,7 @@ class Sample:
         origins = np.array([camera.position for camera in cameras])
         sensors = [depth_camera_of(reading.rig, camera) for camera in cameras]
         apart = np.full((len(depths), len(cameras), len(cameras)), np.nan)
+        see_through = apart.copy()
         for t, frame in enumerate(depths):
             has_depth = np.array(
                 [sensor is not None and sensor.name in frame for sensor in sensors]
@@ -68,8 +85,11 @@ class Sample:
                 everybody[frame_index == t], origins[seen_by], has_depth[seen_by]
             )
             np.fmin.at(apart[t], (seen_by[:, None], seen_by), pairs)
+            see_through[t] = _see_through(
+                sensors, frame, everybody.lifted[frame_index == t], seen_by
+            )
         # In some frames a view has only a bystander, so the better frames speak for it.
-        return _quantile(apart.transpose(1, 2, 0), 0.4)
+        return Disagreement(_quantile(apart.transpose(1, 2, 0), 0.4), mean_of_known(see_through, 0))
 
     def _read_depths(self, reading: Reading, t: int) -> DepthFrame:
         images = {}
@@ -131,6 +151,33 @@ def _misfit(seen: Sightings) -> np.ndarray:
     size = np.where(has_bones, size, 1)
     is_person = (size > PERSON_SIZES[0]) & (size < PERSON_SIZES[1]) & (missed < 0.6)
     return np.where(is_person, 0.1 * np.abs(np.log(size.clip(0.1))) + 0.3 * missed, APART_M)
+
+
+def _see_through(
+    sensors: Sequence[Camera | None], frame: DepthFrame, lifted: np.ndarray, seen_by: np.ndarray
+) -> np.ndarray:
+    """Unlike keypoints, surfaces have no detector's scatter, so this shows smaller faults."""
+    shares = np.full((len(sensors), len(sensors)), np.nan)
+    views = {c: sensor for c, sensor in enumerate(sensors) if sensor and sensor.name in frame}
+    for a, sensor in views.items():
+        keypoints = lifted[seen_by == a].reshape(-1, 3)
+        near = (keypoints[np.isfinite(keypoints[:, 0])] + _AROUND_M).reshape(-1, 3)
+        pixels, expected, measured = _look_up(sensor, frame[sensor.name], near)
+        on_person = np.abs(measured - expected) < 0.3
+        surface = sensor.unproject(pixels[on_person], measured[on_person])
+        for b, other in views.items():
+            _, expected, measured = _look_up(other, frame[other.name], surface)
+            if b != a and len(measured) >= 30:
+                shares[a, b] = np.mean((measured == 0) | (measured > expected + 0.05))
+    return shares
+
+
+def _look_up(camera: Camera, depth: np.ndarray, points: np.ndarray) -> tuple[np.ndarray, ...]:
+    """Of the points in view: their pixels, their depths, and what the image reads there."""
+    pixels, expected = camera.project(points)
+    inside = camera.contains(pixels) & (expected > 0)
+    columns, rows = pixels[inside].round().astype(int).T
+    return pixels[inside], expected[inside], depth[rows, columns]
 
 
 def _quantile(values: np.ndarray, share: float) -> np.ndarray:

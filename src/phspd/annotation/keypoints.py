@@ -16,7 +16,7 @@ Detections = Sequence[Sequence[np.ndarray]]
 
 @dataclass(frozen=True)
 class SubjectKeypoints:
-    """The subject's K `KEYPOINT_NAMES` in T frames as C cameras saw them, left and right sorted out."""
+    """The subject's K `KEYPOINT_NAMES` in T frames as C cameras saw them, with swaps undone."""
 
     cameras: tuple[Camera, ...]
     pixels: np.ndarray

@@ -1,17 +1,18 @@
 """The fitted body drawn over the cameras' images, for people to check."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 import cv2
 import numpy as np
 
 from phspd.errors import UnreadableFrameError
-from phspd.geometry.camera import Camera, transform_points
+from phspd.geometry.camera import Camera, CameraKind, transform_points
 from phspd.geometry.mesh import unit, vertex_normals
 from phspd.geometry.raster import Window, rasterise
 from phspd.storage.take import Take
 
+KINDS: tuple[CameraKind, ...] = ("polarization", "color", "infrared", "depth")
 BODY_COLOR = np.array([110, 190, 255], np.float32)
 OUTLINE_COLOR = (255, 200, 40)
 OPACITY = 0.6
@@ -22,23 +23,29 @@ DEPTH_SPAN_M = 1.3
 
 
 def draw_views(
-    take: Take, frame: int, vertices: np.ndarray | Mapping[str, np.ndarray], faces: np.ndarray
+    take: Take,
+    frame: int,
+    vertices: np.ndarray | Mapping[str, np.ndarray],
+    faces: np.ndarray,
+    cameras: Sequence[Camera] | None = None,
+    framing: np.ndarray | None = None,
 ) -> np.ndarray:
     """An RGB sheet of captioned close-ups, one for each camera with an image of this frame.
 
     `vertices` is (V, 3) in the world, or holds the body at each camera's own instant by its name.
     A camera that it does not name shows the body of its device, or else the first.
+    For a steady video, `cameras` fixes the tiles and `framing` the (N, 3) points to zoom on.
     """
     bodies = dict(vertices) if isinstance(vertices, Mapping) else {"": vertices}
     of_device = {c.device: bodies[c.name] for c in take.rig.cameras if c.name in bodies}
-    tiles = []
-    for kind in ("polarization", "color", "infrared", "depth"):
-        for camera in take.rig.of_kind(kind):
-            if frame in take.frames_of(camera):
-                body = bodies.get(
-                    camera.name, of_device.get(camera.device, next(iter(bodies.values())))
-                )
-                tiles.append(_draw_tile(take, camera, frame, body, faces))
+    if cameras is None:
+        by_kind = (camera for kind in KINDS for camera in take.rig.of_kind(kind))
+        cameras = [camera for camera in by_kind if frame in take.frames_of(camera)]
+    first, tiles = next(iter(bodies.values())), []
+    for camera in cameras:
+        body = bodies.get(camera.name, of_device.get(camera.device, first))
+        zoom_on = body if framing is None else framing
+        tiles.append(_draw_tile(take, camera, frame, body, faces, zoom_on))
     return _sheet(tiles or [_captioned(_blank(), f"no image of frame {frame}")])
 
 
@@ -64,8 +71,15 @@ def draw_overlay(
 
 
 def _draw_tile(
-    take: Take, camera: Camera, frame: int, vertices: np.ndarray, faces: np.ndarray
+    take: Take,
+    camera: Camera,
+    frame: int,
+    vertices: np.ndarray,
+    faces: np.ndarray,
+    framing: np.ndarray,
 ) -> np.ndarray:
+    if frame not in take.frames_of(camera):
+        return _captioned(_blank(), f"{camera.name}: missing")
     try:
         image = take.depth(camera, frame) if camera.kind == "depth" else take.read(camera, frame)
     except UnreadableFrameError:
@@ -73,7 +87,7 @@ def _draw_tile(
     if camera.kind == "polarization":
         image = cv2.resize(image, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
 
-    close_up = _close_up(camera, vertices)
+    close_up = _close_up(camera, framing)
     (fx, _, cx), (_, fy, cy), _ = close_up.K.tolist()
     x, y = np.meshgrid((np.arange(TILE_WIDTH) - cx) / fx, (np.arange(TILE_HEIGHT) - cy) / fy)
     columns, rows = camera.image_plane_to_pixels(x.astype(np.float32), y.astype(np.float32))
@@ -81,7 +95,7 @@ def _draw_tile(
     crop = cv2.remap(image, columns, rows, sampling)
 
     if camera.kind == "depth":
-        middle = np.nan_to_num(camera.project(vertices.mean(0))[1], nan=2.5)
+        middle = np.nan_to_num(camera.project(framing.mean(0))[1], nan=2.5)
         nearness = 0.5 + (middle - crop) / (2 * DEPTH_SPAN_M)
         crop = (np.where(crop > 0, nearness.clip(0.15, 1), 0) * 255).astype(np.uint8)
     elif camera.kind != "color":

@@ -1,12 +1,12 @@
 """Refuse a take that could only give wrong labels, and say what is probably wrong with it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
-from itertools import chain
 
 import numpy as np
 
-from phspd.annotation.agreement import APART_M, Reading, Sample
+from phspd.annotation.agreement import APART_M, Disagreement, Reading, Sample
+from phspd.annotation.anatomy import mean_of_known
 from phspd.annotation.faults import Fault, mirror_faults, rig_faults
 from phspd.annotation.keypoints import DepthFrame, Detector
 from phspd.annotation.subject import usable_skeletons
@@ -28,25 +28,29 @@ def check_take(take: Take, detector: Detector, frames: np.ndarray) -> list[str]:
     `detector` tracks is disturbed.
     """
     take.require_calibration()
+    if not len(frames):
+        raise PhspdError(f"{take.path} has no frames to annotate. Check --frames.")
     sample = _sample(take, detector, frames, QUICK_FRAMES)
-    apart = sample.disagreement(Reading(take.rig))
+    as_given = sample.disagreement(Reading(take.rig))
     mirrors = list(mirror_faults(take.rig, detector.cameras))
-    if (_best_match(apart) < AGREE_M).all() and not _likeliest(sample, apart, mirrors):
+    agree = not (_best_match(as_given.apart) > AGREE_M).any() and sample.has_people
+    if agree and not _likeliest(sample, as_given, _shortlist(sample, mirrors)):
         return []
 
     sample = _sample(take, detector, frames, CAREFUL_FRAMES)
-    apart = sample.disagreement(Reading(take.rig))
-    if fault := _likeliest(sample, apart, chain(mirrors, rig_faults(take.rig, detector.cameras))):
+    as_given = sample.disagreement(Reading(take.rig))
+    faults = _shortlist(sample, [*mirrors, *rig_faults(take.rig, detector.cameras)])
+    if fault := _likeliest(sample, as_given, faults):
         raise PhspdError(
             f"{take.path} makes sense only if {fault.cause}, so nothing was annotated. "
             f"{fault.remedy}"
         )
-    return _judge_unexplained(take, sample, apart)
+    return _judge_unexplained(take, sample, as_given.apart)
 
 
 def _judge_unexplained(take: Take, sample: Sample, apart: np.ndarray) -> list[str]:
     names = np.array([camera.name for camera in sample.detector.cameras])
-    if not any(len(people) for found in sample.detections for people in found):
+    if not sample.has_people:
         raise PhspdError(
             f"Nobody was found in {take.path} by {', '.join(names)}. Check that it is the right "
             "take, that --frames covers the action, and that any keypoint files list people."
@@ -73,34 +77,51 @@ def _best_match(apart: np.ndarray) -> np.ndarray:
     return np.where(np.isnan(others), apart.diagonal(), others)
 
 
-def _likeliest(sample: Sample, apart: np.ndarray, faults: Iterable[Fault]) -> Fault | None:
-    """The fault whose correction helps most, among those that make the views agree."""
+def _likeliest(sample: Sample, as_given: Disagreement, faults: Iterable[Fault]) -> Fault | None:
+    """The fault whose correction helps most, among those that help more than chance could."""
     best, best_gain = None, 0.0
     for fault in faults:
-        after = sample.disagreement(fault.corrected)
-        # Somebody who appears only under one reading is as far as can be from agreeing.
-        compared = np.isfinite(apart) | np.isfinite(after)
-        before, after = (np.where(compared, np.fmin(x, APART_M), np.nan) for x in (apart, after))
-        gain = np.nansum(before - after)
-        if gain > best_gain and _mends(before, after):
+        gain, apart, through = _compare(as_given, sample.disagreement(fault.corrected))
+        if gain > best_gain and (_skeletons_meet(apart) or _surfaces_meet(apart, through)):
             best, best_gain = fault, gain
     return best
 
 
-def _mends(before: np.ndarray, after: np.ndarray) -> bool:
-    """Whether a correction brings views together by more than chance could."""
-    changed, own = np.abs(before - after) > 0, np.eye(len(before), dtype=bool)
-    was, now = before[changed & ~own], after[changed & ~own]
-    if len(was):
-        # Half of the pairs are enough, since a second camera may have a fault too.
-        if np.mean(now < np.minimum(AGREE_M, 0.5 * was - 0.02)) >= 0.5:
-            return True
-        if now.mean() < min(AGREE_M, 0.65 * was.mean(), was.mean() - 0.05):
-            return True
-        if now.mean() > min(AGREE_M, was.mean()):
-            return False
-    was, now = before[changed & own], after[changed & own]
-    return bool(len(was)) and now.mean() < min(AGREE_M / 2, 0.5 * was.mean() - 0.025)
+def _shortlist(sample: Sample, faults: Sequence[Fault]) -> list[Fault]:
+    """Most takes are good, and one frame shows that most corrections would spoil them."""
+    first = sample.first_frame()
+    as_given = first.disagreement(Reading(sample.rig))
+    return [f for f in faults if _compare(as_given, first.disagreement(f.corrected))[0] > -0.1]
+
+
+def _compare(before: Disagreement, after: Disagreement) -> tuple[float, np.ndarray, np.ndarray]:
+    """The gain in agreement, and each of its two measures as (2, C, C): before and after."""
+    # Somebody who appears only under one reading is as far as can be from agreeing.
+    compared = np.isfinite(before.apart) | np.isfinite(after.apart)
+    apart = np.where(compared, np.fmin([before.apart, after.apart], APART_M), np.nan)
+    through = np.array([before.see_through, after.see_through])
+    return np.nansum(apart[0] - apart[1]) + 0.3 * np.nansum(through[0] - through[1]), apart, through
+
+
+def _skeletons_meet(apart: np.ndarray) -> bool:
+    """From (2, C, C) distances before and after a correction."""
+    changed, own = np.abs(apart[0] - apart[1]) > 0, np.eye(apart.shape[1], dtype=bool)
+    own_was, own_now = np.nan_to_num(mean_of_known(apart[:, changed & own], 1))
+    was, now = apart[:, changed & ~own]
+    if not len(was):
+        return own_now < min(AGREE_M / 2, 0.5 * own_was - 0.025)
+    # Half of the pairs are enough, since a second camera may have a fault too.
+    if np.mean(now < np.minimum(AGREE_M, 0.5 * was - 0.02)) >= 0.5:
+        return True
+    total_was, total_now = was.mean() + own_was, now.mean() + own_now
+    return now.mean() < AGREE_M and total_now < min(0.7 * total_was, total_was - 0.05)
+
+
+def _surfaces_meet(apart: np.ndarray, through: np.ndarray) -> bool:
+    """From (2, C, C) distances and shares seen through, before and after a correction."""
+    changed = np.abs(through[0] - through[1]) > 0
+    was, now = mean_of_known(through[:, changed], 1)
+    return now < min(0.25, 0.4 * was, was - 0.08) and np.mean(apart[1, changed]) < DISAGREE_M
 
 
 def _sample(take: Take, detector: Detector, frames: np.ndarray, count: int) -> Sample:
