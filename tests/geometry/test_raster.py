@@ -8,6 +8,7 @@ from scipy.spatial.transform import Rotation
 
 from phspd.geometry.camera import Camera
 from phspd.geometry.raster import NEAR_M, Window, rasterise, render_depth
+from phspd.simulation.rigs import studio_rig
 
 LENSES = {
     "pinhole": np.zeros(5),
@@ -103,3 +104,17 @@ def test_indices_outside_the_mesh_or_the_image_are_refused():
         rasterise(camera, vertices, faces, Window(80, 0, 20, 10))
     with pytest.raises(ValueError, match="fewer"):
         rasterise(camera, vertices, faces).interpolate(vertices[:-1])
+
+
+def test_a_real_bodys_depth_agrees_with_open3d(data):
+    open3d = pytest.importorskip("open3d", exc_type=ImportError)
+    truth = np.load(data / "studio-take.truth.npz")
+    vertices, faces = truth["clothed"][0], truth["faces"]
+    camera = studio_rig("v2")["azure1_depth"]
+    scene = open3d.t.geometry.RaycastingScene()
+    scene.add_triangles(vertices, faces.astype(np.uint32))
+    directions = camera.pixel_rays @ camera.T_camera_world[:3, :3]
+    rays = np.concatenate(np.broadcast_arrays(camera.position, directions), -1, dtype=np.float32)
+    expected = np.nan_to_num(scene.cast_rays(rays)["t_hit"].numpy(), posinf=0)
+    assert (expected > 0).sum() > 10_000
+    assert (np.abs(render_depth(camera, vertices, faces) - expected) > 1e-4).sum() <= 2

@@ -66,4 +66,4 @@ def label_times(rig: Rig, exposures: dict[str, Exposures], timestamps: bool) -> 
         return np.average(times, axis=0, weights=delivered | ~delivered.any(axis=0))
 
     polarization = rig.of_kind("polarization") if timestamps else ()
-    return mean_time(polarization or rig.of_kind("depth") or rig.cameras)
+    return mean_time(polarization or rig.of_kind("depth") or rig.of_kind("color") or rig.cameras)

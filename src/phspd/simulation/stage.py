@@ -11,22 +11,23 @@ from phspd.geometry.rig import Rig
 
 _AIM_HEIGHT_M = 1.0
 _USUAL_DISTANCE_M = 2.5
-_SNAP_DEG = 8.0
+_PLAINLY_UP_DEG, _NEARLY_UP_DEG = 5.0, 20.0
 
 
 def find_stage(rig: Rig) -> np.ndarray:
     """`T_world_stage`: under the point that the cameras aim at, facing the polarization camera.
 
-    If a world axis is plainly up, and its zero lies where a floor could, that is the floor.
+    If a world axis is nearly up, and its zero lies where a floor could, that is the floor.
     """
     poses = np.array([camera.T_world_camera for camera in rig.cameras])
     up, aim = _up(poses), _aim(poses)
-    axis = np.round(up)
-    height = _AIM_HEIGHT_M
-    if np.abs(axis).sum() == 1 and up @ axis > np.cos(np.radians(_SNAP_DEG)):
+    axis = np.sign(up) * (np.abs(up) == np.abs(up).max())
+    tilt = np.degrees(np.arccos(min(up @ axis, 1)))
+    above_zero = 0.4 < aim @ axis < 1.7 and (poses[:, :3, 3] @ axis).min() > 0.1
+    floor_known = above_zero and tilt < _NEARLY_UP_DEG
+    if floor_known or tilt < _PLAINLY_UP_DEG:
         up = axis
-        if -0.2 < aim @ up < 1.7 and (poses[:, :3, 3] @ up).min() > 0.1:
-            height = float(aim @ up)
+    height = aim @ up if floor_known else _AIM_HEIGHT_M
 
     front = (rig.of_kind("polarization") or rig.cameras)[0].T_world_camera
     # The second term serves a camera that looks straight down.

@@ -1,6 +1,7 @@
 """The virtual studio: a rig's cameras on a scene, in memory or written as a take."""
 
 import os
+import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
@@ -32,6 +33,7 @@ from phspd.storage.folder_writer import FolderTakeWriter
 from phspd.storage.rig_file import read_rig
 
 MAX_THREADS = 8
+MAX_PIXELS = 25_000_000
 _FRAMES_PER_THREAD_BATCH = 8
 _CAMERA_TYPES: dict[str, type[virtual.VirtualCamera]] = {
     "depth": virtual.DepthCamera,
@@ -76,10 +78,15 @@ class Studio:
 
     def events(self, name: str, start: float, stop: float) -> Iterator[np.ndarray]:
         """Batches of `storage.events.EVENT`, in order of time."""
-        return EventCamera(self.true_rig[name], self.scene, self.settings).events(start, stop)
+        camera = self._cameras[self.true_rig[name].name]
+        if not isinstance(camera, EventCamera):
+            raise PhspdError(f"'{name}' is not an event camera. Ask for its images.")
+        return camera.events(start, stop)
 
     @cached_property
     def truth(self) -> Truth:
+        if not self.scene.actors:
+            raise PhspdError("An empty studio has no subject, and so no truth.")
         times = label_times(self.true_rig, self.exposures, self.settings.timestamps)
         return make_truth(self.scene, self.true_rig, self.exposures, times, self.settings)
 
@@ -92,14 +99,17 @@ class Studio:
 def simulate(
     out: Path, settings: StudioSettings | None = None, show_progress: bool = False
 ) -> Studio:
-    """Write a take in the folder layout, with its truth.npz. `out` must be new or empty."""
+    """Write a take in the folder layout, with its truth.npz.
+
+    `out` must be new or empty, or hold an interrupted run of the same settings, which continues.
+    """
     studio = Studio(settings or StudioSettings())
     rig, sensors = studio.rig, studio.settings.sensors
     if not any(c.kind in sensors or _has_keypoints(studio, c) for c in rig.cameras):
         raise PhspdError(f"The rig has no camera for {', '.join(sensors)}. Choose other sensors.")
     threads = min(os.cpu_count() or 1, MAX_THREADS)
     with (
-        FolderTakeWriter(out, rig, _metadata(studio.settings)) as writer,
+        FolderTakeWriter(out, rig, _metadata(studio), resume=True) as writer,
         ThreadPoolExecutor(threads) as pool,
     ):
         write_truth(out / TRUTH_FILE, studio.truth)
@@ -128,7 +138,7 @@ def _write_view(studio: Studio, writer: FolderTakeWriter, frame: int, camera: Ca
     if camera.kind == "event" or not exposures.delivered[frame]:
         return
     time = float(exposures.true_times[frame])
-    if camera.kind in studio.settings.sensors:
+    if camera.kind in studio.settings.sensors and not writer.has(camera, frame):
         writer.write(camera, frame, studio.capture(camera.name, time))
     if _has_keypoints(studio, camera):
         writer.write_keypoints(camera, frame, studio.keypoints(camera.name, time))
@@ -157,6 +167,12 @@ def _load_rig(settings: StudioSettings) -> Rig:
         rig = read_rig(Path(rig))
     if not rig.calibrated:
         raise PhspdError("The rig does not say where its cameras are. Give each a T_camera_world.")
+    for camera in rig.cameras:
+        if camera.width * camera.height > MAX_PIXELS:
+            raise PhspdError(
+                f"Camera '{camera.name}' is {camera.width}x{camera.height}, over the limit "
+                f"of {MAX_PIXELS // 10**6} megapixels. Give it a smaller size."
+            )
     return with_infrared(rig) if "infrared" in settings.sensors else rig
 
 
@@ -178,7 +194,11 @@ def _frame_count(settings: StudioSettings, fps: float, motion_seconds: float) ->
     return frames
 
 
-def _metadata(settings: StudioSettings) -> dict[str, Any]:
-    action = chosen_action(settings) if settings.motion is None else settings.motion.name
-    plain = {k: v for k, v in vars(settings).items() if k not in ("rig", "motion")}
-    return {"subject": f"person{settings.subject_seed}", "simulation": plain | {"action": action}}
+def _metadata(studio: Studio) -> dict[str, Any]:
+    settings = studio.settings
+    plain = vars(settings).keys() - {"rig", "motion"}
+    record = {name: np.asarray(getattr(settings, name)).tolist() for name in sorted(plain)}
+    record["action"] = chosen_action(settings) if settings.motion is None else settings.motion.name
+    # A run must not be continued from another motion file of the same name.
+    record["motion_checksum"] = zlib.crc32(studio.truth.labels.joints.tobytes())
+    return {"subject": f"person{settings.subject_seed}", "simulation": record}

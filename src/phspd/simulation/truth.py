@@ -151,15 +151,19 @@ def read_truth(path: Path) -> Truth:
     arrays = read_arrays(path, _FIELDS)
     if missing := [name for name in _FIELDS if name not in arrays]:
         raise PhspdError(f"{path} lacks {missing[0]}. Give a take that `phspd simulate` wrote.")
-    require_version(path, arrays["truth_version"].item(), TRUTH_VERSION)
-    rig, clothes_m = rig_from_json(json.loads(str(arrays["rig"])), path), float(arrays["clothes_m"])
-    return Truth(
-        read_labels(path),
-        rig,
-        {camera.name: row for camera, row in zip(rig.cameras, arrays["view_time"], strict=True)},
-        arrays["T_world_stage"],
-        int(arrays["person_seed"]),
-        None if np.isnan(clothes_m) else clothes_m,
-        int(arrays["detail"]),
-        arrays["clothed"][0],
-    )
+    try:
+        require_version(path, arrays["truth_version"].item(), TRUTH_VERSION)
+        rig = rig_from_json(json.loads(str(arrays["rig"])), path)
+        clothes_m = float(arrays["clothes_m"])
+        return Truth(
+            read_labels(path),
+            rig,
+            {c.name: times for c, times in zip(rig.cameras, arrays["view_time"], strict=True)},
+            arrays["T_world_stage"].reshape(4, 4),
+            int(arrays["person_seed"]),
+            None if np.isnan(clothes_m) else clothes_m,
+            int(arrays["detail"]),
+            arrays["clothed"][0],
+        )
+    except (ValueError, TypeError, IndexError) as error:
+        raise PhspdError(f"{path} is damaged ({error}). Simulate the take again.") from error
