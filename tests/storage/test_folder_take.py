@@ -110,6 +110,7 @@ def test_a_rig_for_other_cameras_is_refused(tmp_path, own_rig):
     content = rig_content()
     for camera in content["cameras"]:
         camera["name"] += "2"
+        camera["device"] += "2"
     with pytest.raises(PhspdError, match=r"calibrates k_depth2.*but the take has"):
         open_take(
             save_take(tmp_path / "t", rig=own_rig), rig=save_json(tmp_path / "r.json", content)
@@ -180,6 +181,18 @@ def test_the_writer_copies_a_take_and_never_overwrites_one(path, tmp_path):
     assert len(copy.keypoints(take.rig["k_color"], 5)) == 0
     with pytest.raises(PhspdError, match="never overwritten"):
         FolderTakeWriter(path, take.rig)
+
+
+def test_only_the_same_unfinished_take_is_resumed(path, tmp_path):
+    take, out = open_take(path), tmp_path / "copy"
+    camera = take.rig["k_depth"]
+    FolderTakeWriter(out, take.rig, {"seeds": (1, 2)}).write(camera, 0, take.read(camera, 0))
+    with pytest.raises(PhspdError, match="never overwritten"):
+        FolderTakeWriter(out, take.rig, {"seeds": (1, 3)}, resume=True)
+    with FolderTakeWriter(out, take.rig, {"seeds": (1, 2)}, resume=True) as writer:
+        assert [writer.has(camera, frame) for frame in (0, 1)] == [True, False]
+    with pytest.raises(PhspdError, match="never overwritten"):
+        FolderTakeWriter(out, take.rig, {"seeds": (1, 2)}, resume=True)
 
 
 def test_a_take_of_format_1_still_opens():

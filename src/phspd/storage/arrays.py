@@ -3,7 +3,8 @@
 import math
 import zipfile
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,6 +14,14 @@ from phspd.errors import PhspdError
 from phspd.files import atomic_path
 
 MAX_ARRAY_BYTES = 2 << 30
+
+
+@dataclass(frozen=True)
+class Batches:
+    """A float32 array too large for memory, given as consecutive slices of its first axis."""
+
+    shape: tuple[int, ...]
+    parts: Iterable[np.ndarray]
 
 
 def read_arrays(path: Path, names: Collection[str] | None = None) -> dict[str, np.ndarray]:
@@ -33,7 +42,13 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
     with atomic_path(path) as partial, zipfile.ZipFile(partial, "w") as archive:
         for name, values in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.lib.format.write_array(member, np.asarray(values), allow_pickle=False)
+                if isinstance(values, Batches):
+                    header = {"descr": "<f4", "fortran_order": False, "shape": values.shape}
+                    np.lib.format.write_array_header_1_0(member, header)
+                    for part in values.parts:
+                        member.write(np.ascontiguousarray(part, "<f4").data.cast("B"))
+                else:
+                    np.lib.format.write_array(member, np.asarray(values), allow_pickle=False)
 
 
 def _read_member(archive: zipfile.ZipFile, name: str) -> np.ndarray:

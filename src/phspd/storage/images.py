@@ -1,12 +1,13 @@
 """Image files. Colour is RGB, and values are kept as stored: 16-bit files stay 16-bit."""
 
 import struct
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from phspd.errors import PhspdError, UnreadableFrameError
-from phspd.files import atomic_path
+from phspd.files import write_bytes
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg", ".tif", ".tiff", ".bmp")
 MAX_IMAGE_PIXELS = 100_000_000
@@ -14,6 +15,9 @@ MAX_IMAGE_BYTES = 512 << 20
 JPEG_QUALITY = 95
 
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
+_PLAIN_16_BIT_GREY = bytes([16, 0, 0, 0, 0])
+_TIFF_ORDERS = {b"II*\0": "<", b"MM\0*": ">"}
+_TIFF_WIDTH, _TIFF_HEIGHT, _TIFF_SHORT = 256, 257, 3
 _JPEG_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
@@ -35,28 +39,26 @@ def read_image(path: Path) -> np.ndarray:
 
 def decode_image(encoded: bytes, source: object) -> np.ndarray:
     """As `read_image`, from a file's bytes. Errors name `source`."""
-    import cv2
-
     width, height = _declared_size(encoded)
     if width * height > MAX_IMAGE_PIXELS:
         raise UnreadableFrameError(
             f"{source} is {width}x{height}, over the limit of {MAX_IMAGE_PIXELS // 10**6} "
             "megapixels. Check that it is a camera's image."
         )
-    try:
-        image = cv2.imdecode(np.frombuffer(encoded, np.uint8), cv2.IMREAD_UNCHANGED)
-    except cv2.error:
-        image = None
+    if encoded.startswith(_PNG_SIGNATURE) and encoded[24:29] == _PLAIN_16_BIT_GREY:
+        from phspd.storage.depth_png import decode_depth_png
+
+        image = decode_depth_png(encoded, width, height)
+    else:
+        image = _decode_with_opencv(encoded)
     if image is None:
         raise UnreadableFrameError(f"{source} is damaged or is not an image. Restore or remove it.")
-    return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+    return image
 
 
 def write_image(path: Path, image: np.ndarray, jpeg_quality: int = JPEG_QUALITY) -> None:
     """Write 8- or 16-bit grey or RGB atomically, in the format that the suffix names."""
-    encoded = encode_image(image, path.suffix, jpeg_quality)
-    with atomic_path(path) as partial:
-        partial.write_bytes(encoded)
+    write_bytes(path, encode_image(image, path.suffix, jpeg_quality))
 
 
 def encode_image(image: np.ndarray, suffix: str, jpeg_quality: int = JPEG_QUALITY) -> bytes:
@@ -71,20 +73,53 @@ def encode_image(image: np.ndarray, suffix: str, jpeg_quality: int = JPEG_QUALIT
     if image.ndim == 3:
         image = cv2.cvtColor(image, cv2.COLOR_RGB2BGR)
     options = [cv2.IMWRITE_JPEG_QUALITY, jpeg_quality] if suffix in (".jpg", ".jpeg") else []
+    if options and jpeg_quality == 100:  # halved chroma would waste the best quality
+        options += [cv2.IMWRITE_JPEG_SAMPLING_FACTOR, cv2.IMWRITE_JPEG_SAMPLING_FACTOR_444]
     return cv2.imencode(suffix, image, options)[1].tobytes()
 
 
+def _decode_with_opencv(encoded: bytes) -> np.ndarray | None:
+    import cv2
+
+    try:
+        image = cv2.imdecode(np.frombuffer(encoded, np.uint8), cv2.IMREAD_UNCHANGED)
+        return image if image is None or image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
+    except cv2.error:
+        return None
+
+
 def _declared_size(encoded: bytes) -> tuple[int, int]:
-    """Width and height from a PNG, BMP or JPEG header: a small file can claim a vast image."""
-    if encoded.startswith(b"BM") and len(encoded) >= 26:
-        width, height = struct.unpack_from("<ii", encoded, 18)
-        return width, abs(height)
-    if encoded.startswith(_PNG_SIGNATURE) and len(encoded) >= 24:
-        return struct.unpack_from(">II", encoded, 16)
-    at = 2 if encoded.startswith(b"\xff\xd8") else len(encoded)
-    while at + 9 <= len(encoded) and encoded[at] == 0xFF:
+    """Width and height from the header, since a small file can claim a vast image; else zeros."""
+    with suppress(struct.error):  # the decoder reports a file that is cut short
+        if encoded.startswith(_PNG_SIGNATURE):
+            return struct.unpack_from(">II", encoded, 16)
+        if encoded.startswith(b"BM"):
+            width, height = struct.unpack_from("<ii", encoded, 18)
+            return width, abs(height)
+        if encoded.startswith(b"\xff\xd8"):
+            return _jpeg_size(encoded)
+        if order := _TIFF_ORDERS.get(encoded[:4]):
+            return _tiff_size(encoded, order)
+    return 0, 0
+
+
+def _jpeg_size(encoded: bytes) -> tuple[int, int]:
+    at = 2
+    while encoded[at : at + 1] == b"\xff":
         marker, length, _, height, width = struct.unpack_from(">xBHBHH", encoded, at)
         if marker in _JPEG_FRAME_MARKERS:
             return width, height
         at += 1 if marker == 0xFF else 2 + length
     return 0, 0
+
+
+def _tiff_size(encoded: bytes, order: str) -> tuple[int, int]:
+    (start,) = struct.unpack_from(f"{order}I", encoded, 4)
+    (count,) = struct.unpack_from(f"{order}H", encoded, start)
+    values = {}
+    for at in range(start + 2, start + 2 + 12 * count, 12):
+        tag, kind = struct.unpack_from(f"{order}HH", encoded, at)
+        (values[tag],) = struct.unpack_from(
+            order + ("H" if kind == _TIFF_SHORT else "I"), encoded, at + 8
+        )
+    return values.get(_TIFF_WIDTH, 0), values.get(_TIFF_HEIGHT, 0)

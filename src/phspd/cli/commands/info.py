@@ -54,4 +54,4 @@ def _report(summary: dict[str, Any]) -> str:
         )
         size, counts = f"{c['width']}x{c['height']}", (str(c["frames"]), str(c["timestamps"]))
         table.append((c["name"], c["kind"], c["device"], size, *counts, keypoints, missing))
-    return "\n".join(map(printable, [*lines, "", *align_columns(table)]))
+    return "\n".join(map(printable, [*lines, "", *align_columns(table), *describe_gaps(summary)]))

@@ -1,0 +1,1 @@
+"""Labels in other tools' formats, one module for each. Start from `exporting.export_labels`."""

@@ -1,0 +1,45 @@
+"""Writing one take's labels in a chosen format."""
+
+import importlib
+from pathlib import Path
+
+from phspd.annotation.export.formats import GENDERS, SUFFIXES, ExportOptions
+from phspd.annotation.export.source import RECORD_FILE, Source
+from phspd.errors import PhspdError
+from phspd.storage.labels import LABELS_FILE
+from phspd.storage.rig_file import RIG_FILE
+from phspd.storage.take_metadata import METADATA_FILE
+
+_IRREPLACEABLE = (LABELS_FILE, "truth.npz", RIG_FILE, RECORD_FILE, METADATA_FILE)
+
+
+def export_labels(
+    labels: Path, format_name: str, out: Path, options: ExportOptions | None = None
+) -> list[str]:
+    """Export a labels folder or file. Returns what its user should know, a sentence each."""
+    options, format_name = options or ExportOptions(), format_name.lower().lstrip(".")
+    if format_name not in SUFFIXES:
+        raise PhspdError(f"There is no format '{format_name}'. Choose from: {', '.join(SUFFIXES)}.")
+    if options.gender is not None and options.gender.lower() not in GENDERS:
+        raise PhspdError(
+            f"SMPL has no '{options.gender}' model. Choose from: {', '.join(GENDERS)}."
+        )
+    source = Source(labels, options)
+    if suffix := SUFFIXES[format_name]:
+        out = out / f"{format_name}{suffix}" if out.is_dir() else out
+        _require_replaceable(out, suffix, source)
+    importlib.import_module(f"{__package__}.{format_name}").write(source, out)
+    return [f"Wrote {out}", *source.notes]
+
+
+def _require_replaceable(out: Path, suffix: str, source: Source) -> None:
+    """An earlier export may be replaced; a recording, labels or a body model may not."""
+    if not out.exists():
+        return
+    inputs = (source.path, source.body_file, source.options.smpl, source.options.rig)
+    is_input = any(path and path.exists() and out.samefile(path) for path in inputs)
+    if is_input or out.name.lower() in _IRREPLACEABLE or out.suffix.lower() not in (suffix, ""):
+        raise PhspdError(
+            f"{out} exists and is not an earlier export, so it will not be overwritten. "
+            f"Give another name, ending in {suffix}."
+        )
