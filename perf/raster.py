@@ -3,6 +3,7 @@
 python perf/raster.py
 """
 
+import time
 import timeit
 from functools import partial
 
@@ -20,8 +21,8 @@ def cast(vertices, faces, rays, threads):
     return scene.cast_rays(rays, nthreads=threads)["t_hit"].numpy()
 
 
-def best_ms(function):
-    return 1000 * min(timeit.repeat(function, number=1, repeat=8))
+def best_ms(function, timer=time.perf_counter):
+    return 1000 * min(timeit.repeat(function, timer=timer, number=1, repeat=5))
 
 
 def compare(camera, vertices, faces, window):
@@ -34,14 +35,18 @@ def compare(camera, vertices, faces, window):
     differing = (np.abs(ours() - expected) > 1e-4).sum()
     ours_ms = best_ms(ours)
     theirs_ms = min(best_ms(partial(theirs, threads)) for threads in (0, 1))
+    cpu_ms = [best_ms(function, time.process_time) for function in (ours, partial(theirs, 1))]
     print(
         f"| {camera.name} {window.width}x{window.height} | {len(faces)} | {ours_ms:.1f} "
-        f"| {theirs_ms:.1f} | {theirs_ms / ours_ms:.1f} | {differing} of {(expected > 0).sum()} |"
+        f"| {theirs_ms:.1f} | {theirs_ms / ours_ms:.1f} "
+        f"| {cpu_ms[0]:.1f} | {cpu_ms[1]:.1f} | {cpu_ms[1] / cpu_ms[0]:.1f} "
+        f"| {differing} of {(expected > 0).sum()} |"
     )
 
 
 def main():
-    print("| Image | Triangles | Ours, ms | Open3D, ms | Ratio | Pixels over 0.1 mm apart |")
+    print("| Image | Triangles | Ours, ms | Open3D, ms | Ratio ", end="")
+    print("| Ours, processor ms | Open3D on one thread | Ratio | Pixels over 0.1 mm apart |")
     for detail in (1, 2):
         studio = Studio(StudioSettings(action="boxing", detail=detail))
         surface = studio.truth.surface(10)

@@ -8,25 +8,28 @@ import time
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from phspd.simulation.settings import StudioSettings
 from phspd.simulation.studio import simulate
 
 
 def seconds(settings, frames):
+    """On the wall, and of the processor summed over threads."""
     with tempfile.TemporaryDirectory() as folder:
-        start = time.perf_counter()
+        start = np.array([time.perf_counter(), time.process_time()])
         simulate(Path(folder), replace(settings, frames=frames))
-        return time.perf_counter() - start
+        return np.array([time.perf_counter(), time.process_time()]) - start
 
 
 def main():
-    print("| Rig | Sensors | First frame, s | Each further frame, ms |")
-    for sensors, frames in ((("depth", "keypoints"), 60), (StudioSettings.sensors, 10)):
+    print("| Rig | Sensors | First frame, s | Each further frame, ms | Its processor time, ms |")
+    for sensors, frames in ((("depth", "keypoints"), 40), (StudioSettings.sensors, 6)):
         for rig in ("v1", "v2"):
             settings = StudioSettings(rig, action="boxing", sensors=sensors)
             cold, warm = seconds(settings, 1), seconds(settings, 1)
-            each = (seconds(settings, frames + 1) - warm) / frames
-            print(f"| {rig} | {', '.join(sensors)} | {cold:.1f} | {1000 * each:.0f} |")
+            wall, cpu = 1000 * (seconds(settings, frames + 1) - warm) / frames
+            print(f"| {rig} | {', '.join(sensors)} | {cold[0]:.1f} | {wall:.0f} | {cpu:.0f} |")
 
 
 if __name__ == "__main__":
