@@ -1,0 +1,1 @@
+"""Normal maps, masks and point clouds of the person, fused from the depth views."""
