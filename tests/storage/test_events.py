@@ -5,6 +5,7 @@ import pytest
 
 from phspd.errors import PhspdError
 from phspd.storage.events import EventFile, make_events, write_events
+from phspd.storage.opening import open_take
 
 
 def random_events(count):
@@ -87,3 +88,10 @@ def test_events_out_of_order_leave_no_file(tmp_path):
 def test_an_empty_stream_round_trips(tmp_path):
     write_events(tmp_path / "e.aedat4", [], 8, 6)
     assert len(EventFile(tmp_path / "e.aedat4").read()) == 0
+
+
+def test_a_file_opens_as_a_take_whose_frames_hold_every_event(data):
+    take = open_take(data / "events/sample.aedat4")
+    frames = [take.read(take.rig["event"], frame) for frame in take.frames]
+    assert (len(frames), sum(map(len, frames))) == (9, 111_954)
+    assert frames[2]["t"][[0, -1]].tolist() == [133_333, 199_999]

@@ -2,9 +2,11 @@
 
 import hashlib
 import os
+import sys
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from threading import Event
 
@@ -60,9 +62,14 @@ def collect(folder: Path, links: Mapping[str, NodeLink], show_progress: bool = T
                     failures.append(links[host].explain(error))
                     continue
                 log.uncollected = [other for other in log.uncollected if other != host]
+                log.local_folders.pop(host, None)
                 write_log(folder, log)
         finally:
             cancelled.set()
+    on_nodes = {name for sizes in listings.values() for name in sizes}
+    for name, expected in log.files.items():
+        if name not in on_nodes and not _is_intact(folder / name, expected):
+            failures.append(f"{folder / name} has changed, and no node has it. Restore a backup.")
     if not log.uncollected:  # a master that died mid-take never marked it
         metadata = read_metadata(folder / METADATA_FILE)
         write_metadata(
@@ -72,12 +79,30 @@ def collect(folder: Path, links: Mapping[str, NodeLink], show_progress: bool = T
 
 
 def _list_files(link: NodeLink, log: RecordingLog) -> dict[str, int]:
+    """Waits for the node to finish the take."""
     with link.connect() as connection:
-        while (files := connection.ask(ListFiles(log.plan.take), Files, BLOCK_TIMEOUT_S)).recording:
+        ask = partial(connection.ask, ListFiles(log.plan.take), Files, BLOCK_TIMEOUT_S)
+        if (files := ask()).recording and files.seconds_left > 3 and link.plan is None:
+            print(
+                f"Host '{link.host}' records for {files.seconds_left:.0f} s more.", file=sys.stderr
+            )
+        while files.recording:
             time.sleep(0.1)
+            files = ask()
     # A node has no say over another host's files.
     own = log.hosts[link.host]
-    return {name: size for name, size in files.sizes.items() if name.rpartition("-")[0] in own}
+    sizes = {name: size for name, size in files.sizes.items() if name.rpartition("-")[0] in own}
+    expected = link.host in log.uncollected and log.plan.frames > 0
+    if expected and not sizes and not any(problem.device in own for problem in log.problems):
+        raise PhspdError("It has no files of this take. Check the host's folder setting.")
+    return sizes
+
+
+def _is_intact(path: Path, expected: CollectedFile) -> bool:
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest() == expected.sha256
 
 
 def _fetch_all(

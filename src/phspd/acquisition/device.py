@@ -146,7 +146,7 @@ class Device:
         period = 1 / (take.plan.fps if take else self._fps)
         if take and take.plan.mode == "paper" and -2 * period < take.now() < take.plan.seconds:
             with suppress(queue.Empty):
-                tick, _ = self._grabs.get(timeout=1.0)
+                tick, _ = self._grabs.get(timeout=1 + period)
                 while not self._grabs.empty():  # their moments have passed
                     tick, _ = self._grabs.get()
         else:

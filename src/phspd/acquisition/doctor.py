@@ -1,7 +1,9 @@
 """Checks of a running rig, to make before the subject arrives."""
 
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from phspd.acquisition.master import READY_TIMEOUT_S, Master
@@ -32,19 +34,22 @@ class Finding:
 def examine(master: Master, wait_s: float = READY_TIMEOUT_S) -> list[Finding]:
     """Check each host's link, clock and disk, and each device's SDK, rate and exposure."""
     master.wait_until_ready(wait_s)
-    findings = []
-    for host, link in master.links.items():
-        if link.problem:
-            findings.append(Finding(host, "node", "failed", link.problem))
-            continue
-        try:
-            findings.append(check_clock(link))
-            measures = master.measure(host)
-            for device in master.config.devices_of(host):
-                findings += _check_device(master, device, measures)
-            findings += _check_disk(link, sum(each.bytes_per_s for each in measures.values()))
-        except PhspdError as error:
-            findings.append(Finding(host, "node", "failed", link.explain(error)))
+    with ThreadPoolExecutor() as pool:
+        by_host = pool.map(partial(_check_host, master), master.links.values())
+        return [finding for findings in by_host for finding in findings]
+
+
+def _check_host(master: Master, link: NodeLink) -> list[Finding]:
+    if link.problem:
+        return [Finding(link.host, "node", "failed", link.problem)]
+    findings = [check_clock(link)]
+    try:
+        measures = master.measure(link.host)
+        for device in master.config.devices_of(link.host):
+            findings += _check_device(master, device, measures)
+        findings += _check_disk(link, sum(each.bytes_per_s for each in measures.values()))
+    except PhspdError as error:
+        findings.append(Finding(link.host, "node", "failed", link.explain(error)))
     return findings
 
 

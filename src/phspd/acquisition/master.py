@@ -70,6 +70,8 @@ class Master:
         link, status = self.links[self.config.devices[device].host], self.device_status(device)
         if link.problem:
             return link.problem
+        if link.plan and link.status and link.status.recording not in (None, link.plan.take):
+            return f"Host '{link.host}' is recording another take. It joins when that one ends."
         if status is None:
             return f"Host '{link.host}' does not have it. Give that host the same configuration."
         return status.problem
@@ -145,10 +147,8 @@ class Master:
 
     def collect(self, folder: Path, show_progress: bool = True) -> None:
         if failures := collect(folder, self.links, show_progress):
-            advice = f"Nothing is lost: when they answer, run `phspd collect` on {folder}."
-            raise PhspdError(
-                "\n  ".join(["Some hosts were not collected.", *failures]) + f"\n{advice}"
-            )
+            advice = "Mend this, then go on with `phspd collect`."
+            raise PhspdError("\n  ".join([f"{folder} is incomplete.", *failures]) + f"\n{advice}")
 
     def _rhythms(self) -> list[tuple[float, float]]:
         rhythms = []

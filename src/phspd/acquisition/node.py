@@ -96,7 +96,8 @@ class Node:
             case m.ListFiles():
                 recording = self._is_recording(request.take)  # first, so that the sizes are final
                 files = files_with_suffix(self.folder / request.take, ".mcap")
-                return m.Files({file.name: file.stat().st_size for file in files}, recording), b""
+                sizes = {file.name: file.stat().st_size for file in files}
+                return m.Files(sizes, recording, self._seconds_left()), b""
             case m.ReadBlock():
                 with (self.folder / request.take / request.file).open("rb") as file:
                     file.seek(request.offset)
@@ -128,10 +129,11 @@ class Node:
     def _status(self) -> m.Status:
         devices = tuple(device.status() for device in self._devices)
         free = shutil.disk_usage(self.folder).free
-        if self._take is None or not self.recording:
-            return m.Status(devices, free)
-        left = max(0.0, self._take.plan.seconds - self._take.now())
-        return m.Status(devices, free, self._take.plan.take, left)
+        take = self._take.plan.take if self._take and self.recording else None
+        return m.Status(devices, free, take, self._seconds_left())
+
+    def _seconds_left(self) -> float:
+        return max(0.0, self._take.plan.seconds - self._take.now()) if self._take else 0.0
 
     def _newest(self, camera: str) -> tuple[Device, TimedFrame]:
         for device in self._devices:

@@ -82,6 +82,7 @@ class Recorder:
         self._reached: dict[str, float] = {}
         self._queue: queue.SimpleQueue[tuple[int, _Kept] | Problem] = queue.SimpleQueue()
         self._segment: SegmentWriter | None = None
+        self._failure: Problem | None = None
         self._retry_at = self._overflowed_at = -math.inf
         self._stopping = False
         threading.Thread(target=self._write_until_done, daemon=True).start()
@@ -116,7 +117,7 @@ class Recorder:
         """The device has failed: keep what was waiting for a nearer frame, and note why."""
         for picker in self._pickers.values():
             self._keep(picker.settle(self.take.plan.seconds + 1))
-        self._note(reason)
+        self._queue.put(self._problem_now(reason))
 
     def stop(self) -> None:
         self._stopping = True
@@ -138,10 +139,11 @@ class Recorder:
                 self._queue.put((tick, kept))
             elif time.monotonic() > self._overflowed_at + RETRY_S:
                 self._overflowed_at = time.monotonic()
-                self._note("The disk or processor cannot keep up. Run `phspd doctor`.")
+                reason = "The disk or processor cannot keep up. Run `phspd doctor`."
+                self._queue.put(Problem(self._device, tick, reason))
 
-    def _note(self, reason: str) -> None:
-        self._queue.put(Problem(self._device, round(self.take.now() * self.take.plan.fps), reason))
+    def _problem_now(self, reason: str) -> Problem:
+        return Problem(self._device, round(self.take.now() * self.take.plan.fps), reason)
 
     def _is_over(self) -> bool:
         plan = self.take.plan
@@ -158,7 +160,7 @@ class Recorder:
                     self._write(self._queue.get(timeout=0.1))
                 except queue.Empty:
                     continue
-                except OSError as error:
+                except Exception as error:  # whatever one frame does, the rest must be tried
                     self._fail(error)
             if self._segment is not None:
                 self._segment.close()
@@ -172,6 +174,8 @@ class Recorder:
             if time.monotonic() < self._retry_at or not self._rig.cameras:
                 return
             self._segment = SegmentWriter(self.take.folder, self.take.plan, self._rig)
+            if self._failure is not None:
+                self._segment.note(self._failure)
         if isinstance(item, Problem):
             self._segment.note(item)
             return
@@ -181,11 +185,13 @@ class Recorder:
         self.kept[name] += 1
         self.latest_tick[name] = tick
         self.skew[name] = kept.times[0] - tick / self.take.plan.fps
-        self.problem = None
+        self.problem = self._failure = None
 
-    def _fail(self, error: OSError) -> None:
+    def _fail(self, error: Exception) -> None:
         """Give the file up, and try a new one shortly: space may have been freed."""
-        self.problem = f"Cannot write to {self.take.folder}: {error.strerror}. Free some space."
+        cause = f"{error.strerror}. Free some space" if isinstance(error, OSError) else repr(error)
+        self.problem = f"Cannot write to {self.take.folder}: {cause}."
+        self._failure = self._failure or self._problem_now(self.problem)
         self._retry_at = time.monotonic() + RETRY_S
         if self._segment is not None:
             self._segment.abandon()

@@ -123,7 +123,8 @@ def add_calibration_and_truth(folder: Path, config: RigConfig) -> None:
     settings = next(iter(config.devices.values()))
     assert isinstance(settings, SimulatedSettings)
     clip, plan = open_take(settings.take), read_log(folder).plan
-    write_rig(folder / RIG_FILE, replace(clip.rig, fps=plan.fps))
+    if clip.rig.calibrated:
+        write_rig(folder / RIG_FILE, replace(clip.rig, fps=plan.fps))
     if (clip.path / _TRUTH_FILE).is_file():
         truth, frames = read_labels(clip.path / _TRUTH_FILE), np.arange(plan.frames)
         length = min(len(truth), MAX_CLIP_FRAMES)

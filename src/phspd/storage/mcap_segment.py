@@ -4,6 +4,7 @@ Records are not chunked and reach the operating system as they are written, so a
 never closed holds everything up to its last whole record.
 """
 
+import io
 import json
 import os
 import struct
@@ -11,12 +12,14 @@ import zlib
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
 import msgspec
 import numpy as np
 from mcap.data_stream import ReadDataStream
+from mcap.exceptions import McapError
 from mcap.opcode import Opcode
 from mcap.records import Attachment, AttachmentIndex, Metadata
 from mcap.writer import MCAP0_MAGIC, IndexType, Writer
@@ -30,6 +33,7 @@ from phspd.sync.messages import Plan
 
 SEGMENT_VERSION = 1
 MAX_RECORD_BYTES = 1 << 30
+MAX_HEADER_BYTES = 1 << 20
 TIMES = ("time", "uncertainty", "device_time", "host_time", "exposure")
 """Seconds. `time` is the middle of the exposure on the master's clock, counted from tick 0."""
 ENTRY = np.dtype(
@@ -42,7 +46,7 @@ _RECORD = struct.Struct("<BQ")
 _MESSAGE = struct.Struct("<HIQQ")
 _FRAME = struct.Struct("<5dI")
 _FOOTER = struct.Struct("<BQQQI8s")
-_DAMAGE = (ValueError, KeyError, TypeError, struct.error, RecursionError, EOFError)
+_DAMAGE = (ValueError, KeyError, TypeError, struct.error, RecursionError, OverflowError, McapError)
 
 
 def segment_name(device: str, number: int) -> str:
@@ -71,7 +75,8 @@ class SegmentWriter:
 
     def write(self, camera: str, frame: int, times: tuple[float, ...], data: bytes) -> None:
         """`times` are those of `TIMES`; `data` is from `encode_frame`."""
-        index, crc = self._cameras[camera], zlib.crc32(data)
+        index = self._cameras[camera]
+        crc = _checksum(index, frame, times, data)
         stamp = max(0, round(times[0] * 1e9))
         self._writer.add_message(index + 1, stamp, _FRAME.pack(*times, crc) + data, stamp, frame)
         self._file.flush()
@@ -132,12 +137,13 @@ def read_segment(path: Path) -> Segment | None:
             if not MCAP0_MAGIC.startswith(file.read(len(MCAP0_MAGIC))):
                 raise ValueError("it does not begin as MCAP does")
             records = _records(file, len(MCAP0_MAGIC))
-            opcodes = [opcode for _, (opcode, _) in zip(range(2), records, strict=False)]
-            if len(opcodes) < 2:
+            first = list(islice(records, 2))
+            if len(first) < 2:
                 return None
-            if opcodes[1] != Opcode.METADATA:
+            opcode, length = first[1]
+            if opcode != Opcode.METADATA:
                 raise ValueError("phspd did not write it")
-            header = Metadata.read(ReadDataStream(file)).metadata
+            header = Metadata.read(_content(file, length)).metadata
             require_version(path, json.loads(header["version"]), SEGMENT_VERSION)
             plan = msgspec.json.decode(header["plan"], type=Plan)
             rig = rig_from_json(json.loads(header["rig"]), path)
@@ -153,9 +159,19 @@ def read_frame_data(path: Path, entry: Any) -> bytes:
     with path.open("rb") as file:
         file.seek(int(entry["offset"]))
         data = file.read(min(int(entry["size"]), MAX_RECORD_BYTES))
-    if zlib.crc32(data) != entry["crc"]:
+    times = tuple(entry[name] for name in TIMES)
+    if _checksum(entry["camera"], entry["frame"], times, data) != entry["crc"]:
         raise ValueError("its checksum is wrong")
     return data
+
+
+def _checksum(camera: int, frame: int, times: tuple[float, ...], data: bytes) -> int:
+    return zlib.crc32(data, zlib.crc32(struct.pack("<HI5d", camera, frame, *times)))
+
+
+def _content(file: BinaryIO, length: int) -> ReadDataStream:
+    """One record's fields, from which a damaged length cannot read on into the file."""
+    return ReadDataStream(io.BytesIO(file.read(min(length, MAX_HEADER_BYTES))))
 
 
 def _records(file: BinaryIO, offset: int) -> Iterator[tuple[int, int]]:
@@ -174,16 +190,20 @@ def _records(file: BinaryIO, offset: int) -> Iterator[tuple[int, int]]:
 
 
 def _stored_index(file: BinaryIO) -> tuple[np.ndarray, list[Problem]] | None:
-    with suppress(*_DAMAGE, OSError):
+    with suppress(*_DAMAGE, OSError, StopIteration):
         file.seek(-_FOOTER.size, os.SEEK_END)
         _, _, summary, _, _, magic = _FOOTER.unpack(file.read(_FOOTER.size))
         if magic == MCAP0_MAGIC and summary:
             stored = {}
-            for opcode, _ in _records(file, summary):
+            for opcode, length in _records(file, summary):
                 if opcode == Opcode.ATTACHMENT_INDEX:
-                    index = AttachmentIndex.read(ReadDataStream(file))
-                    file.seek(index.offset + _RECORD.size)
-                    stored[index.name] = Attachment.read(ReadDataStream(file)).data
+                    index = AttachmentIndex.read(_content(file, length))
+                    _, size = next(_records(file, index.offset))
+                    record = file.read(min(size, MAX_RECORD_BYTES))
+                    if zlib.crc32(record[:-4]) == int.from_bytes(record[-4:], "little"):
+                        stored[index.name] = Attachment.read(
+                            ReadDataStream(io.BytesIO(record))
+                        ).data
             problems = msgspec.json.decode(stored["problems"], type=list[Problem])
             return np.frombuffer(stored["index"], ENTRY), problems
     return None

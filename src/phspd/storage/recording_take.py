@@ -39,8 +39,9 @@ class RecordingTake(TakeWithKeypoints):
             if segment.plan.take != self.plan.take:
                 raise PhspdError(f"{segment.path} is from another take. Move it out of {path}.")
         metadata = self.plan.about | read_metadata(child(path, METADATA_FILE))
-        if self.log and self.log.uncollected:
-            metadata["uncollected"] = ", ".join(self.log.uncollected)
+        self._absent = self._absent_devices()
+        if self._absent:
+            metadata["uncollected"] = ", ".join(dict.fromkeys(self._absent.values()))
         recorded = self._recorded_rig(path)
         rig = choose_recorded_rig(path, recorded, rig_file)
         super().__init__(path, path.resolve().name if path.is_dir() else path.stem, rig, metadata)
@@ -90,10 +91,8 @@ class RecordingTake(TakeWithKeypoints):
         return found
 
     def _reason(self, device: str, frames: range) -> str:
-        here = any(device in segment.rig.devices for segment in self._segments)
-        for host in self.log.uncollected if self.log and not here else []:
-            if self.log and device in self.log.hosts.get(host, []):
-                return f"Still on host '{host}'. Run `phspd collect`."
+        if device in self._absent:
+            return f"Still on host '{self._absent[device]}'. Run `phspd collect`."
         reach = NOTICE_S * self.plan.fps
         by_node = [problem for segment in self._segments for problem in segment.problems]
         near = [
@@ -104,6 +103,14 @@ class RecordingTake(TakeWithKeypoints):
         if not near:
             return "No frame came within half a period of the tick."
         return min(near, key=lambda problem: abs(problem.frame - frames[0])).reason
+
+    def _absent_devices(self) -> dict[str, str]:
+        """The host of each device whose files have been neither collected nor copied by hand."""
+        if self.log is None:
+            return {}
+        here = {device for segment in self._segments for device in segment.rig.devices}
+        waiting = [(d, host) for host in self.log.uncollected for d in self.log.hosts.get(host, [])]
+        return {device: host for device, host in waiting if device not in here}
 
     def _uncollected_files(self, collected: set[str]) -> list[Path]:
         folders = self.log.local_folders if self.log else {}

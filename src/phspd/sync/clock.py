@@ -17,7 +17,8 @@ LIKELY_DRIFT = 400e-6
 WANDER = 2e-6
 """How far a crystal's rate moves, with temperature, while nobody is measuring it."""
 _BINS = 8
-_PROMPT_SHARE = 0.05
+_PROMPT_SHARE = {True: 0.15, False: 0.05}
+"""The share of readings that count as prompt. Over round trips its delay cancels, so more can."""
 _RESOLUTION_S = 5e-6
 
 
@@ -53,6 +54,10 @@ class ClockEstimator:
     def __len__(self) -> int:
         return len(self._readings)
 
+    @property
+    def span(self) -> float:
+        return self._readings[-1][0] - self._readings[0][0] if self._readings else 0.0
+
     def add(self, source_time: float, latest: float, earliest: float = np.nan) -> None:
         """The source read `source_time` while the target was between `earliest` and `latest`.
 
@@ -67,11 +72,11 @@ class ClockEstimator:
         origin, base = readings[-1, :2]
         age, high, low = np.moveaxis(newest - [origin, base, base], -1, 0)
         round_trips = bool(np.isfinite(low).all())
-        centres, drift = age.mean(axis=1), 0.0
+        centres, drift, share = age.mean(axis=1), 0.0, _PROMPT_SHARE[round_trips]
         for _ in range(4):
-            level = slack = np.quantile(high - drift * age, _PROMPT_SHARE, axis=1)
+            level = slack = np.quantile(high - drift * age, share, axis=1)
             if round_trips:
-                floor = np.quantile(low - drift * age, 1 - _PROMPT_SHARE, axis=1)
+                floor = np.quantile(low - drift * age, 1 - share, axis=1)
                 level, slack = (level + floor) / 2, (level - floor) / 2
             # A stretch in which even the promptest readings were slow counts for little.
             excess = slack - slack.min()

@@ -11,7 +11,8 @@ from phspd.sync.wire import Address, Connection, LinkError, connect
 
 ROUND_S = 0.2
 PINGS_A_ROUND = 10
-SETTLING_ROUNDS = 5
+PROMPT_LINK_S = 0.001
+SETTLING_S = (0.8, 10.0)
 RETRY_S = 0.3
 
 
@@ -32,8 +33,10 @@ class NodeLink:
 
     @property
     def settled(self) -> bool:
-        """Whether the clock has been watched long enough to know its drift."""
-        return len(self._estimator) >= SETTLING_ROUNDS * PINGS_A_ROUND
+        """Whether the clock has been watched long enough: longer where the link is slow."""
+        prompt = self.clock is not None and self.clock.uncertainty < PROMPT_LINK_S
+        enough = SETTLING_S[0] if prompt else SETTLING_S[1]
+        return self._estimator.span >= enough
 
     def connect(self) -> Connection:
         """Another connection, for requests that must not hold up the clock's."""

@@ -140,6 +140,7 @@ class ListFiles(Message, frozen=True):
 class Files(Message, frozen=True):
     sizes: dict[FileName, Size]
     recording: bool
+    seconds_left: float = 0.0
 
 
 class ReadBlock(Message, frozen=True):
