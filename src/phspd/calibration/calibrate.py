@@ -1,6 +1,6 @@
 """Calibrating a rig from a recording of a moving board."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -50,7 +50,7 @@ def calibrate(
     take: Take,
     board: Board,
     intrinsics: Path | None = None,
-    frames: range | None = None,
+    frames: Container[int] | None = None,
     fit_lags: bool | None = None,
     max_frames: int = MAX_FRAMES,
     show_progress: bool = False,

@@ -43,9 +43,10 @@ def advise_on_missing_board(take: Take, camera: Camera, board: Board) -> str:
 
 def _likely_boards(board: Board) -> Iterator[Board]:
     turned = replace(board, columns=board.rows, rows=board.columns)
-    yield replace(board, columns=board.columns + 1, rows=board.rows + 1)
     if board.marker:
         yield turned
+    yield replace(board, columns=board.columns + 1, rows=board.rows + 1)
+    if board.marker:
         for family in _FAMILIES:
             if not family.startswith(board.dictionary[:3]):
                 yield from (replace(b, dictionary=family) for b in (board, turned))

@@ -9,8 +9,11 @@ from phspd.calibration.videos import VideoTake, find_videos
 from phspd.errors import PhspdError
 from phspd.geometry.rig import Rig
 from phspd.storage.calibration_formats.matching import match_cameras
+from phspd.storage.folder_take import image_folders
 from phspd.storage.opening import open_take
+from phspd.storage.phspd_layout import is_phspd_root
 from phspd.storage.rig_file import read_rig
+from phspd.storage.rig_lookup import AS_RECORDED
 from phspd.storage.take import Take
 
 
@@ -20,8 +23,10 @@ def open_footage(
     """A take, or a folder with a video or a folder of images for each camera."""
     path = Path(path)
     videos = find_videos(path)
-    if not videos or any(map(_is_kinect_recording, videos.values())):
-        take = open_take(path, name)
+    # A take may have a stray video among its folders of images.
+    if len(image_folders(path)) >= len(videos) or any(map(_is_kinect_recording, videos.values())):
+        # An earlier day's calibration may lack a camera, or have it in another mode.
+        take = open_take(path, name, None if is_phspd_root(path) else AS_RECORDED)
     else:
         take = VideoTake(path, videos)
     if not take.rig.cameras:

@@ -32,7 +32,7 @@ def require_support(
         _flat_views(solution),
         _knocks(solution, frames),
         _misfits(solution, reports),
-        _wrong_scale(solution),
+        _wrong_scale(optics, solution),
         _depth_faults(optics, reports),
         _vague_cameras(reports),
     ):
@@ -48,8 +48,8 @@ def _flat_views(solution: Solution) -> Iterator[str]:
         if tilt < MIN_TILT_RANGE_DEG:
             yield (
                 f"The lens of {solution.estimate.cameras[index].name} cannot be found: the board's "
-                f"tilt varied by only {tilt:.0f}°. Record it tilted 30° left, right, up and down in "
-                "front of this camera, or give the lens with --intrinsics."
+                f"tilt varied by only {tilt:.0f}°. Record it tilted 30° left, right, up and down "
+                "in front of this camera, or give the lens with --intrinsics."
             )
 
 
@@ -72,7 +72,7 @@ def _knocks(solution: Solution, frames: np.ndarray) -> Iterator[str]:
         _, name, frame = max(steps)
         yield (
             f"{name} disagrees with the other cameras on one side of frame {frame}: it moved "
-            f"there, or fell out of step. Use --frames {frame}: for the rig as it stood afterwards, "
+            f"there, or fell out of step. Use --frames {frame}: for the rig as it stood later, "
             "or fix the camera firmly and record again."
         )
 
@@ -94,21 +94,21 @@ def _misfits(solution: Solution, reports: Sequence[CameraReport]) -> Iterator[st
         )
 
 
-def _wrong_scale(solution: Solution) -> Iterator[str]:
+def _wrong_scale(optics: Sequence[Optic], solution: Solution) -> Iterator[str]:
     """Depth knows the true scale: a misprinted board gives errors that grow with range."""
     views, estimate = solution.depth, solution.estimate
     ranges, gaps = views.depth.mean(axis=1), depth_errors(estimate, views).mean(axis=(1, 2))
     for index in np.unique(views.camera):
         ranges[views.camera == index] -= ranges[views.camera == index].mean()
     spread = ranges @ ranges
-    # Each frame's error is at least the sensor's 2 mm swing with range.
+    # Over a short span of ranges, the sensor's own swing with range would pass for a slope.
     if len(views) and spread > len(views) * 0.1**2:
         slope = ranges @ gaps / spread
         if abs(slope) > MAX_SCALE_ERROR + 3 * np.std(gaps - slope * ranges) / np.sqrt(spread):
-            names = ", ".join(estimate.cameras[index].name for index in np.unique(views.camera))
+            names = ", ".join(optic.depth.name for optic in optics if optic.depth)
             yield (
                 f"By the depth of {names}, the board's squares are about "
-                f"{estimate.board.square / (1 + slope):.4f} m, not {estimate.board.square:g} m. "
+                f"{estimate.board.square / (1 + slope):.3g} m, not {estimate.board.square:g} m. "
                 "Measure the printed squares, and give that size in --board."
             )
 

@@ -1,7 +1,7 @@
 """Searching a take for the board."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
@@ -32,10 +32,12 @@ class Sightings:
     """Why each image that was passed over could not be read."""
 
 
-def choose_frames(take: Take, wanted: range | None = None, most: int = MAX_FRAMES) -> np.ndarray:
+def choose_frames(
+    take: Take, wanted: Container[int] | None = None, most: int = MAX_FRAMES
+) -> np.ndarray:
     frames = take.frames
     if wanted is not None:
-        frames = frames[(frames >= wanted.start) & (frames < wanted.stop)]
+        frames = frames[np.array([frame in wanted for frame in frames.tolist()], bool)]
     if len(frames) > most:
         frames = frames[:: max(min(round(take.rig.fps / MAX_RATE), len(frames) // most), 1)]
     if len(frames) > most:

@@ -15,13 +15,13 @@ from phspd.simulation.board_tour import SECONDS_PER_STOP, BoardTour
 from phspd.simulation.clocks import schedule
 from phspd.simulation.depth_sensor import AZURE_KINECT, depth_sensor_of
 from phspd.simulation.props import Prop, picture_board
-from phspd.simulation.settings import StudioSettings
+from phspd.simulation.settings import SENSORS, StudioSettings
 from phspd.simulation.studio import MAX_THREADS, Studio
 from phspd.storage.folder_writer import FolderTakeWriter
 from phspd.storage.rig_file import write_rig
 
 TRUE_RIG_FILE = "true_rig.json"
-DEFAULT_FRAMES = 240
+DEFAULT_FRAMES = 150
 FRAMES_PER_STOP = 3
 """Only these few are kept of every `SECONDS_PER_STOP`, as a calibration samples a long take."""
 _TEXELS_PER_SQUARE = 64
@@ -33,11 +33,15 @@ def simulate_board(
     """Write an uncalibrated take with the true rig beside it, and return the true rig.
 
     `settings.frames` is how many frames to keep. The take's own rig.json has only what devices
-    report: every depth camera's lens, and an Azure Kinect's colour lens and mounting.
+    report: every depth camera's lens, and an Azure Kinect's colour lens and mounting. Infrared is
+    recorded unless the sensors are chosen.
     """
+    if settings.sensors == StudioSettings.sensors:
+        settings = replace(settings, sensors=SENSORS)
     studio = Studio(replace(settings, frames=1, seconds=None), empty=True)
     rig = studio.true_rig
-    stops = max((settings.frames or DEFAULT_FRAMES) // FRAMES_PER_STOP, 2)
+    stops = round((settings.seconds or 0) / SECONDS_PER_STOP)
+    stops = max(stops or (settings.frames or DEFAULT_FRAMES) // FRAMES_PER_STOP, 2)
     tour = BoardTour(rig, board, studio.scene.T_world_stage, stops, settings.rng("board"))
     middles = ((np.arange(stops) + 0.5) * SECONDS_PER_STOP * rig.fps).astype(int)
     frames = np.unique(

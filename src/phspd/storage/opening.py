@@ -13,7 +13,7 @@ from phspd.storage.frame_files import child
 from phspd.storage.phspd_layout import is_phspd_root
 from phspd.storage.phspd_take import PhspdTake
 from phspd.storage.rig_file import RIG_FILE, read_rig
-from phspd.storage.rig_lookup import choose_rig, rig_files_above
+from phspd.storage.rig_lookup import AS_RECORDED, choose_rig, rig_files_above
 from phspd.storage.take import Take, choose_name
 
 
@@ -72,6 +72,8 @@ def _open_named(folder: Path, name: str | None, rig_file: Path | None) -> Take:
 
 def _folder_rig(path: Path, rig_file: Path | None) -> Rig:
     own = child(path, RIG_FILE)
+    if rig_file is AS_RECORDED:
+        return read_rig(own) if own.is_file() else rig_from_folders(path)
     if rig_file is not None:
         with suppress(PhspdError):  # --rig is also the remedy for a broken rig.json
             return choose_rig(path, read_rig(own), rig_file)

@@ -7,12 +7,16 @@ from pathlib import Path
 from phspd.errors import PhspdError
 from phspd.geometry.camera import Camera
 from phspd.geometry.rig import Rig
-from phspd.storage.calibration_formats.matching import rename_to_take
 from phspd.storage.rig_file import RIG_FILE, read_rig
+
+AS_RECORDED = Path("<as recorded>")
+"""In place of a rig file: the take's own account of its cameras, whatever lies around it."""
 
 
 def choose_rig(path: Path, recorded: Rig, rig_file: Path | None) -> Rig:
     """The rig for the take at `path`, whose own account of its cameras is `recorded`."""
+    if rig_file is AS_RECORDED:
+        return recorded
     if rig_file is not None:
         return with_calibration(recorded, read_rig(rig_file), rig_file)
     if not recorded.calibrated:
@@ -38,6 +42,8 @@ def rig_files_above(path: Path) -> Iterator[Path]:
 
 def with_calibration(recorded: Rig, calibration: Rig, source: Path) -> Rig:
     """The recorded cameras that `calibration` covers, with its lenses and poses."""
+    from phspd.storage.calibration_formats.matching import rename_to_take  # loads OpenCV
+
     calibration = rename_to_take(recorded, calibration)
     names = _shared_names(recorded, calibration)
     if not names:

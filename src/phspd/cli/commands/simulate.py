@@ -57,6 +57,10 @@ def simulate(
     calibration_error: Annotated[
         float, typer.Option(help="A multiple of a good calibration's error; 0 for none.")
     ] = StudioSettings.calibration_error,
+    board: Annotated[
+        str | None,
+        typer.Option(help="Record this calibration board, as calibrate names it, and no person."),
+    ] = None,
 ) -> None:
     """Render a take in a virtual studio, with its exact truth."""
     settings = StudioSettings(
@@ -77,6 +81,13 @@ def simulate(
         timestamps=timestamps,
         calibration_error=calibration_error,
     )
+    if board is not None:
+        from phspd.geometry.board import parse_board
+        from phspd.simulation.board_take import TRUE_RIG_FILE, simulate_board
+
+        simulate_board(out, parse_board(board), settings, show_progress=True)
+        typer.echo(f"Wrote an uncalibrated take to {out}, with its truth in {TRUE_RIG_FILE}")
+        return
     from phspd.simulation import studio
 
     written = studio.simulate(out, settings, show_progress=True)
