@@ -1,0 +1,44 @@
+"""`phspd dataset`: describe, verify and import datasets."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from phspd.errors import PhspdError
+from phspd.text import align_columns, printable
+
+DatasetArgument = Annotated[Path, typer.Argument(metavar="DATASET", help="A dataset's folder.")]
+
+
+def register(app: typer.Typer) -> None:
+    group = typer.Typer(no_args_is_help=True, help="Describe, verify and import datasets.")
+    group.command()(info)
+    group.command()(verify)
+    app.add_typer(group, name="dataset")
+
+
+def info(dataset: DatasetArgument) -> None:
+    """Show a dataset's fingerprint, and its takes and frames by subject."""
+    from phspd.storage.dataset.card import SUBJECT_COLUMNS, subject_table
+    from phspd.storage.dataset.records import read_manifest
+
+    manifest = read_manifest(dataset)
+    lines = [
+        f"{manifest.about.name}, revision {manifest.revision} of {manifest.date}",
+        f"Fingerprint {manifest.fingerprint}",
+        *align_columns([SUBJECT_COLUMNS, *subject_table(manifest.takes)]),
+    ]
+    typer.echo("\n".join(map(printable, lines)))
+
+
+def verify(dataset: DatasetArgument) -> None:
+    """Check every file against its checksum."""
+    from phspd.storage.dataset.checksums import verify_dataset
+
+    if faults := verify_dataset(dataset, show_progress=True):
+        listed = "".join(f"\n  {printable(name)} {fault}" for name, fault in faults.items())
+        raise PhspdError(
+            f"{dataset} is damaged. Copy these files again, or delete them and rebuild:{listed}"
+        )
+    typer.echo(f"Every file of {dataset} matches its checksum.")
