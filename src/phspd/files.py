@@ -1,6 +1,7 @@
 """Reading text and writing results safely."""
 
 import json
+import re
 import shutil
 import uuid
 from collections.abc import Iterator
@@ -79,9 +80,13 @@ def write_json(path: Path, content: object) -> None:
 
 def require_version(path: Path, found: object, supported: int) -> None:
     """Refuse a stored file whose format this release does not know."""
-    if not isinstance(found, int) or found < 1:
-        raise PhspdError(f"{path} has no valid format version. Check that it is the right file.")
-    if found > supported:
+    number = re.fullmatch(r"([1-9]\d{0,8})(\.0)?", str(found))
+    if number is None:
+        raise PhspdError(
+            f"{path} has no valid format version, such as {supported}. "
+            "Check that it is the right file."
+        )
+    if int(number[1]) > supported:
         raise PhspdError(
             f"{path} has format version {found}, and this release reads up to {supported}. "
             "Upgrade phspd."

@@ -86,6 +86,20 @@ def test_a_label_holds_at_the_polarization_time_else_at_the_depth_time(path):
     )
 
 
+def test_choosing_devices_does_not_move_the_labels_instant(path):
+    (path / "polar/timestamps.csv").write_text("frame,time\n0,50.02\n")
+    (path / "k_depth/timestamps.csv").write_text("frame,time\n0,50.0\n")
+    assert open_take(path, devices=["k"]).label_times(np.array([0])).tolist() == [50.02]
+
+
+def test_a_camera_on_its_own_clock_is_refused(path):
+    (path / "polar/timestamps.csv").write_text("frame,time\n0,50.0\n")
+    (path / "k_depth/timestamps.csv").write_text("frame,time\n0,0.0\n")
+    take = open_take(path)
+    with pytest.raises(PhspdError, match=r"k_depth are 50\.0 s .* one clock"):
+        take.view_times(take.rig["k_depth"], take.frames)
+
+
 @pytest.mark.parametrize(
     ("times", "cause"),
     [((0, 100, 200), "in seconds"), ((0, 0.2, 0.1), "backwards at frame 2"), ((1, 1, 1), "same")],

@@ -67,6 +67,8 @@ def test_a_mistake_is_refused_with_its_cause(tmp_path, changes, cause):
         ([], "not a rig"),
         (rig_content() | {"cameras": []}, "not a rig"),
         (rig_content() | {"version": 2}, "Upgrade phspd"),
+        (rig_content() | {"version": "2.0"}, "Upgrade phspd"),
+        (rig_content() | {"version": True}, "no valid format version"),
         (rig_content() | {"fps": 0}, "'fps'"),
     ],
 )

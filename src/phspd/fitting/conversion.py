@@ -19,7 +19,7 @@ from phspd.geometry.mesh import unit, vertex_normals
 
 SHAPE_POINTS, SOURCE_POINTS, POSE_POINTS = 1500, 12_000, 300
 JOINT_STEPS, SURFACE_STEPS, POSE_STEPS = 3, 10, 2
-FRAMES_PER_BATCH = 256
+FRAMES_PER_BATCH = 64
 ROBUST_SCALE_M = 0.03
 JOINT_WEIGHT = 3.0
 """A limb joint counts as this many surface points, squared; two bodies' joints seldom agree."""
@@ -134,11 +134,11 @@ def _pose_jacobian(points: Tensor, weights: Tensor, skeleton: PosedSkeleton) -> 
         subtree * (points[..., axis, None] - skeleton.joints[..., None, :, axis])
         for axis in range(3)
     )
-    jacobian = points.new_zeros(*points.shape, 3, 25)
+    jacobian = points.new_zeros(*points.shape, 25, 3)
     for row, column, values in [(0, 1, z), (1, 2, x), (2, 0, y)]:
-        jacobian[..., row, column, :24], jacobian[..., column, row, :24] = values, -values
-    jacobian[..., 24] = torch.eye(3)
-    return jacobian.mT.flatten(-2)
+        jacobian[..., row, :24, column], jacobian[..., column, :24, row] = values, -values
+    jacobian[..., 24, :] = torch.eye(3)
+    return jacobian.flatten(-2)
 
 
 def _turned(skeleton: PosedSkeleton, change: Tensor) -> Tensor:

@@ -22,7 +22,7 @@ def transform_points(T_a_b: np.ndarray, points_b: Array) -> Array:
     return points_b @ T[:3, :3].T + T[:3, 3]
 
 
-def _empty(shape: tuple[int, ...], like: Array) -> Array:
+def _empty(shape: tuple[int, ...], like: Any) -> Any:
     return np.empty(shape, like.dtype) if isinstance(like, np.ndarray) else like.new_empty(shape)
 
 

@@ -4,6 +4,7 @@ Depth is read for every view of every frame, and most of libpng's time goes in z
 """
 
 import struct
+from typing import Any
 
 import deflate
 import numba
@@ -33,7 +34,7 @@ def decode_depth_png(encoded: bytes, width: int, height: int) -> np.ndarray | No
 def _unfilter(rows: np.ndarray) -> np.ndarray:
     """Each row is a filter's number, then big-endian differences from what that filter predicts."""
     height, width = rows.shape[0], rows.shape[1] // 2
-    image = np.zeros((height + 1, width), np.uint16)
+    image = np.zeros((height + 1, width), np.uint16)  # the first row has zeros above it
     for y in range(height):
         kind, row, above, out = rows[y, 0], rows[y, 1:], image[y], image[y + 1]
         high = low = corner = 0
@@ -43,7 +44,7 @@ def _unfilter(rows: np.ndarray) -> np.ndarray:
                 out[x] = (high & 255) << 8 | low & 255
             continue
         for x in range(width):
-            up = np.int64(above[x])
+            up: Any = np.int64(above[x])
             high = (row[2 * x] + _predict(kind, high, up >> 8, corner >> 8)) & 255
             low = (row[2 * x + 1] + _predict(kind, low, up & 255, corner & 255)) & 255
             out[x], corner = high << 8 | low, up

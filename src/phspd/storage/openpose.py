@@ -85,7 +85,7 @@ def to_keypoint_order(people: np.ndarray, layout: KeypointLayout) -> np.ndarray:
 
 def detect_layout(paths: Sequence[Path]) -> KeypointLayout:
     """The layout of one camera's files, from a sample spread over the take."""
-    found = []
+    found: list[np.ndarray] = []
     step = max(1, len(paths) // LAYOUT_SAMPLE_FILES)
     # A person who is seldom in view may be missed by the first sample.
     for start in range(step):

@@ -5,8 +5,8 @@ import io
 import math
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 from phspd.errors import PhspdError
 from phspd.files import read_text, write_text
@@ -15,11 +15,11 @@ DELIMITERS = ",;\t|"
 MAX_LINES_ABOVE_HEADER = 20
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
+_THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(NamedTuple):
     path: Path
     line: int
     cells: dict[str, str]
@@ -36,13 +36,13 @@ class Row:
         cell = self.text(column)
         if not _NUMBER.fullmatch(cell) or not math.isfinite(value := float(cell.replace(",", "."))):
             raise self.error(column, "is not a number. Write it as 1234.5, without separators")
-        if self.delimiter == "," and re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", cell):
+        if self.delimiter == "," and "," in cell and _THOUSANDS.fullmatch(cell):
             raise self.error(column, "could be thousands or decimals. Write it without a comma")
         return value
 
     def integer(self, column: str) -> int:
         value = self.number(column)
-        if not value.is_integer() or re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]000", self.text(column)):
+        if not value.is_integer() or _THOUSANDS.fullmatch(self.text(column)):
             raise self.error(column, "is not a whole number. Write it with digits only")
         return int(value)
 

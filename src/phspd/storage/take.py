@@ -15,6 +15,9 @@ from phspd.geometry.camera import Camera
 from phspd.geometry.rig import Rig
 from phspd.storage.openpose import KeypointLayout, detect_layout, no_people, read_openpose
 
+MAX_VIEW_OFFSET_S = 1.0
+"""Views of one frame that are always further apart than this were timed by different clocks."""
+
 
 class Gap(NamedTuple):
     camera: str
@@ -31,6 +34,7 @@ class Take(ABC):
         self.rig = rig
         self.metadata = metadata or {}
         """Any of: subject, group, repetition, notes, and status (complete, aborted, replaced)."""
+        self._whole_rig = rig  # choosing devices must not change when a label holds
         self._keypoint_layouts: dict[str, KeypointLayout] = {}
 
     @abstractmethod
@@ -115,9 +119,14 @@ class Take(ABC):
 
     def view_times(self, camera: Camera, frames: np.ndarray) -> np.ndarray:
         """When this camera saw each frame, on the clock of `label_times`."""
-        recorded = self._recorded(camera, frames)
-        assumed = self.label_times(frames) - self.assumed_lag(camera)
-        return np.where(np.isfinite(recorded), recorded, assumed)
+        recorded, labelled = self._recorded(camera, frames), self.label_times(frames)
+        apart = np.abs(recorded - labelled)[np.isfinite(recorded)]
+        if len(apart) and apart.min() > max(MAX_VIEW_OFFSET_S, 2 / self.rig.fps):
+            raise PhspdError(
+                f"In {self.path}, the timestamps of {camera.name} are {np.median(apart):.1f} s "
+                "from the same frames' other views. Put all on one clock, or remove them."
+            )
+        return np.where(np.isfinite(recorded), recorded, labelled - self.assumed_lag(camera))
 
     @cached_property
     def _recorded_label_times(self) -> tuple[np.ndarray, np.ndarray]:
@@ -125,7 +134,7 @@ class Take(ABC):
         by_frame: dict[int, float] = {}
         for kind in ("color", "depth", "polarization"):  # later kinds win
             stamps = defaultdict(list)
-            for camera in self.rig.of_kind(kind):
+            for camera in self._whole_rig.of_kind(kind):
                 for frame, time in self.timestamps(camera).items():
                     stamps[frame].append(time)
             by_frame |= {frame: sum(times) / len(times) for frame, times in stamps.items()}

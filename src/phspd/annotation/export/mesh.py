@@ -26,4 +26,4 @@ def write(source: Source, out: Path) -> None:
         surfaces = {layer: Batches(shape, meshes(layer)) for layer in layers}
         write_arrays(out, per_frame | {"faces": source.body.faces.int().numpy()} | surfaces)
     if rejected := int((~labels.accepted).sum()):
-        source.notes.append(f"{rejected} frames are rejected: `accepted` is false for them.")
+        source.notes.append(f"{rejected} of {len(labels)} frames are rejected: see `accepted`.")

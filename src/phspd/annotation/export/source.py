@@ -81,12 +81,13 @@ class Source:
     @cached_property
     def take(self) -> Take:
         path = self.options.take or self._recorded_path("take", "--from TAKE")
-        if path is None and not is_folder_take(path := self.path.parent):
+        if path is None and not is_folder_take(self.path.parent):
             raise PhspdError(
                 f"This format needs the take's images, and no {RECORD_FILE} beside {self.path} "
                 "says where they are. Give the take with --from TAKE."
             )
-        take = open_take(path, self.options.take_name or self._record.get("name"), self._rig_file)
+        name = self.options.take_name or self._record.get("name")
+        take = open_take(path or self.path.parent, name, self._rig_file)
         take.require_calibration()
         return take
 
@@ -100,7 +101,7 @@ class Source:
         rows, known = np.arange(len(self.rows)), np.searchsorted(self.rows, self.accepted.frame)
         beyond = rows - rows.clip(known[0], known[-1])
         times = np.interp(rows, known, self.accepted.time) + beyond / self.rate
-        return times - times[0]
+        return times - times[0] if (np.diff(times) > 0).all() else rows / self.rate
 
     def upright(self, up_axis: Literal["y", "z"]) -> np.ndarray:
         """`T_upright_world`. It is judged from the whole take, so that its parts line up."""
@@ -110,14 +111,12 @@ class Source:
 
     def as_seen_by(self, camera: Camera, frames: np.ndarray) -> Clip:
         """The accepted motion at the instants when this camera exposed `frames`."""
-        times = self.take.view_times(camera, frames) - self.take.label_times(frames)
-        depth, fitted_lags = self.take.rig.sibling(camera, "depth"), self._record.get("lags_s", {})
-        if depth and depth.name in fitted_lags and not self.take.timestamps(camera):
-            times = np.full(len(frames), -fitted_lags[depth.name])
-        clip = self.accepted
-        return interpolate(
-            clip, np.interp(frames, clip.frame, clip.time) + times, clip.time, frames
-        )
+        clip, take = self.accepted, self.take
+        if take.timestamps(camera):
+            return interpolate(clip, take.view_times(camera, frames), clip.time, frames)
+        depth = take.rig.sibling(camera, "depth") or camera
+        lag = self._record.get("lags_s", {}).get(depth.name, take.assumed_lag(camera))
+        return interpolate(clip, np.interp(frames, clip.frame, clip.time) - lag, clip.time, frames)
 
     def note_gaps(self, treatment: str, table: Path | None = None) -> None:
         """Say what became of the rows with no accepted label, and list every row in `table`."""

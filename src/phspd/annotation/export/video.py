@@ -18,7 +18,8 @@ from phspd.files import atomic_path
 from phspd.geometry.camera import Camera
 from phspd.storage.labels import Labels
 
-FRAMING_SECONDS = 3.0
+FRAMING_POSES = 100
+FRAMING_SECONDS = 1.5
 """The close-ups follow the body, smoothed over this long so that they do not shake."""
 WARNING_COLOR = (220, 30, 30)
 
@@ -41,10 +42,11 @@ def _sheets(source: Source) -> Iterator[np.ndarray]:
     labels = source.labels.select(np.isfinite(source.labels.joints).all(axis=(1, 2)))
     if not len(labels):
         raise PhspdError(f"{source.path} has no body to draw. See why in quality.csv.")
-    as_fitted, framing = Clip.of(source.body, labels), _framing(source, labels)
+    as_fitted, (centres, reach) = Clip.of(source.body, labels), _framing(source, labels)
     row_of = {frame: row for row, frame in enumerate(labels.frame.tolist())}
 
-    def draw(frame: int, box: np.ndarray, *seen: np.ndarray) -> np.ndarray:
+    def draw(frame: int, centre: np.ndarray, *seen: np.ndarray) -> np.ndarray:
+        body: np.ndarray | dict[str, np.ndarray]
         row, warning = row_of.get(frame), None
         if row is None:
             body, warning = np.full((len(source.body.mesh.template), 3), np.nan), "no label"
@@ -52,20 +54,21 @@ def _sheets(source: Source) -> Iterator[np.ndarray]:
             body, warning = as_fitted.vertices(slice(row, row + 1))[0], "rejected"
         else:
             body = {camera.name: mesh for camera, mesh in zip(cameras, seen, strict=True)}
-        sheet = draw_views(take, frame, body, faces, cameras, box)
+        sheet = draw_views(take, frame, body, faces, cameras, centre + reach)
         return sheet if warning is None else _marked(sheet, warning)
 
     with source.progress(len(source.rows)) as advance, tensor_threads() as pool:
         for rows in batches(len(source.rows)):
             frames, timed = source.rows[rows], cameras if labels.accepted.any() else []
             meshes = [source.as_seen_by(camera, frames).vertices(slice(None)) for camera in timed]
-            yield from pool.map(draw, frames.tolist(), framing[rows], *meshes)
+            yield from pool.map(draw, frames.tolist(), centres[rows], *meshes)
             advance(len(frames))
 
 
 def _cameras(source: Source) -> list[Camera]:
     """For each device, the most telling camera among those that have most of the frames."""
-    take, best = source.take, {}
+    take = source.take
+    best: dict[str, Camera] = {}
     for kind in ("polarization", "color", "infrared", "depth"):
         for camera in take.rig.of_kind(kind):
             if np.isin(source.rows, take.frames_of(camera)).mean() >= 0.5:
@@ -77,14 +80,14 @@ def _cameras(source: Source) -> list[Camera]:
     return list(best.values())
 
 
-def _framing(source: Source, labels: Labels) -> np.ndarray:
-    """(rows, 6, 3): the poles of a ball that holds the body, moving smoothly."""
+def _framing(source: Source, labels: Labels) -> tuple[np.ndarray, np.ndarray]:
+    """The body's smoothed centre in each row, and (N, 3) places around it that the body reaches."""
     trusted = labels.select(labels.accepted) if labels.accepted.any() else labels
     joints = trusted.joints[np.searchsorted(trusted.frame, source.rows).clip(max=len(trusted) - 1)]
     middle = (joints.min(axis=1) + joints.max(axis=1)) / 2
     centre = gaussian_filter1d(middle, FRAMING_SECONDS * source.rate / 6, axis=0, mode="nearest")
-    radius = np.percentile(np.linalg.norm(joints - centre[:, None], axis=-1).max(axis=1), 95)
-    return centre[:, None] + radius * np.vstack([np.eye(3), -np.eye(3)])
+    reach = (joints - centre[:, None])[:: len(joints) // FRAMING_POSES + 1]
+    return centre, reach.reshape(-1, 3)
 
 
 def _marked(sheet: np.ndarray, warning: str) -> np.ndarray:
