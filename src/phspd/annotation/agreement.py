@@ -12,7 +12,7 @@ from phspd.annotation.lifting import Sightings
 from phspd.annotation.subject import depth_camera_of, lift_views
 from phspd.geometry.camera import Camera
 from phspd.geometry.rig import Rig
-from phspd.geometry.triangulation import distance_to_rays, length, meet_rays
+from phspd.geometry.triangulation import distance_to_rays, dot, length, meet_rays
 
 APART_M = 0.5
 """Disagreement is capped here, where two views have nothing in common."""
@@ -122,7 +122,11 @@ def _pair_distances(seen: Sightings, origins: np.ndarray, has_depth: np.ndarray)
     """(N, N) between skeletons: of their lifted points, or of their rays where one has no depth."""
     misfit = _misfit(seen)
     lifted = np.where((misfit < APART_M)[:, None, None], seen.lifted, np.nan)
-    apart = np.fmin(length(lifted[:, None] - lifted), length(lifted[:, None] - lifted[:, TWIN]))
+    apart = np.fmin(
+        _offsets(lifted, lifted, seen.directions),
+        _offsets(lifted[:, TWIN], lifted, seen.directions),
+    )
+    apart = np.fmin(apart, apart.swapaxes(0, 1))
     if not has_depth.all():
         rays = found_rays(seen)
         gaps = np.fmin(_gaps(origins, rays, rays), _gaps(origins, rays, rays[:, TWIN]))
@@ -132,6 +136,13 @@ def _pair_distances(seen: Sightings, origins: np.ndarray, has_depth: np.ndarray)
     typical[(origins[:, None] == origins).all(-1)] = np.nan
     np.fill_diagonal(typical, np.where(has_depth, misfit, np.nan))
     return np.minimum(typical, APART_M)
+
+
+def _offsets(points: np.ndarray, lifted: np.ndarray, directions: np.ndarray) -> np.ndarray:
+    """(N, N, K) distances. Lying behind a lifted point counts less, since that may be an occluder."""
+    offsets = points[:, None] - lifted
+    behind = np.maximum(dot(offsets, directions), 0)
+    return length(offsets - 0.7 * behind[..., None] * directions)
 
 
 def _gaps(origins: np.ndarray, rays: np.ndarray, others: np.ndarray) -> np.ndarray:

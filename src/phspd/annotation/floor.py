@@ -58,4 +58,6 @@ def _merit(plane: Floor, cameras: Sequence[Camera], skeletons: np.ndarray) -> fl
     upright = np.nan_to_num(mean_of_known(shoulders - hips, 0) / 0.5)
     touching = np.mean(lowest < 0.2) + np.mean(feet < 0.2)
     # Cameras face a wall that someone leans on, and look along a floor.
-    return float(0.6 * touching + upright - down + 0.8 * min(forward + 0.4, 0) - 0.75)
+    facing = max(-forward - 0.5, 0)
+    level = 0.6 * abs(down) - 0.4 * down  # some cameras hang upside down
+    return float(0.6 * touching + upright + level - 2 * facing - 0.75)

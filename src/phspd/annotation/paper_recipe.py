@@ -49,7 +49,7 @@ class PaperWeights:
     cloud: float = 1e6
     """Of the mean distance in metres."""
     cloud_outlier_m: float = 0.2
-    cloud_pose: float = 3
+    cloud_pose: float = 2
     cloud_shape: float = 5
 
 

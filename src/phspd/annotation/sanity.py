@@ -114,7 +114,9 @@ def _skeletons_meet(apart: np.ndarray) -> bool:
     if np.mean(now < np.minimum(AGREE_M, 0.5 * was - 0.02)) >= 0.5:
         return True
     total_was, total_now = was.mean() + own_was, now.mean() + own_now
-    return now.mean() < AGREE_M and total_now < min(0.7 * total_was, total_was - 0.05)
+    # One pair of cameras improves by chance more easily than several.
+    ratio = 0.7 if len(was) > 2 else 0.5
+    return now.mean() < AGREE_M and total_now < min(ratio * total_was, total_was - 0.05)
 
 
 def _surfaces_meet(apart: np.ndarray, through: np.ndarray) -> bool:

@@ -26,7 +26,7 @@ SWAP_COST = 0.4
 """The agreement that calling a group swapped must gain, in confident keypoints."""
 JUMP_M = 0.12
 MOST_JUMP_VOTES = 2.0
-"""A part that leaps by `JUMP_M` costs one view's vote. The cap lets the views mend a bad start."""
+"""A part that leaps by `JUMP_M` weighs as two views' votes. The cap lets them mend a bad start."""
 MEMORY_S = 0.3
 
 
@@ -37,6 +37,7 @@ class SideSorter:
         self._origins = origins
         self._last = np.full((1, KEYPOINT_COUNT, 3), np.nan)
         self._last_time = -np.inf
+        self._margins = np.zeros(len(_PARTS))
 
     def sort(self, times: np.ndarray, views: Sightings) -> tuple[Sightings, np.ndarray]:
         """The next (T, C, K) sightings with their swaps undone, and the (T, K, 3) fused points."""
@@ -62,19 +63,24 @@ class SideSorter:
         extra /= (known @ _PARTS.T).clip(1)
         recent = np.diff(times, prepend=self._last_time) < MEMORY_S
         jumps = (extra / JUMP_M).clip(-MOST_JUMP_VOTES, MOST_JUMP_VOTES) * recent[:, None]
-        return _cheapest_labels(votes, jumps)
+        labels, self._margins = _cheapest_labels(self._margins, votes, jumps)
+        return labels
 
 
-def _cheapest_labels(set_costs: np.ndarray, change_costs: np.ndarray) -> np.ndarray:
-    """Viterbi over (T, N) chains of booleans that start false. Either cost may be negative."""
+def _cheapest_labels(
+    gap: np.ndarray, set_costs: np.ndarray, change_costs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Viterbi over (T, N) chains of booleans that start false by a margin of `gap`.
+
+    Either cost may be negative. Also returns the margins by which the last labels won.
+    """
     gaps = np.empty_like(set_costs)
-    gap = np.full(set_costs.shape[1], 1e3)
     for t, (cost, change) in enumerate(zip(set_costs, change_costs, strict=True)):
         gap = gaps[t] = cost + np.minimum(gap, change) - np.minimum(0, gap + change)
     labels = gaps < 0
     for t in range(len(gaps) - 2, -1, -1):
         labels[t] = gaps[t] + np.where(labels[t + 1], -1, 1) * change_costs[t + 1] < 0
-    return labels
+    return labels, np.abs(gap)
 
 
 def _swaps_between_views(origins: np.ndarray, views: Sightings) -> np.ndarray:

@@ -7,8 +7,9 @@ import numpy as np
 from phspd.annotation.fusion import judge_views
 from phspd.annotation.keypoints import DepthFrame, Detections, SubjectKeypoints
 from phspd.annotation.lifting import Sightings, lift_keypoints
-from phspd.annotation.people import Midlines, SubjectChooser, find_people
+from phspd.annotation.people import Midlines, find_people
 from phspd.annotation.sides import SideSorter
+from phspd.annotation.subject_choice import SubjectChooser
 from phspd.geometry.camera import Camera
 from phspd.geometry.rig import Rig
 
