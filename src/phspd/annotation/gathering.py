@@ -1,6 +1,5 @@
 """Condense observations into the solver's evidence."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import cv2
@@ -39,8 +38,6 @@ def viewpoints_of(rig: Rig, keypoint_cameras: tuple[Camera, ...]) -> tuple[Camer
 class Gatherer:
     take: Take
     points_per_view: int
-    lags: Mapping[str, float]
-    """Seconds by which a camera's unstamped frames precede the label, where that was estimated."""
 
     def __call__(self, seen: Observation) -> Evidence:
         cameras = viewpoints_of(self.take.rig, seen.keypoints.cameras)
@@ -86,15 +83,13 @@ class Gatherer:
         stamps = self.take.timestamps(camera)
         offsets = self.take.view_times(camera, frames) - times
         unstamped = np.array([frame not in stamps for frame in frames.tolist()])
-        if camera.name in self.lags:
-            offsets[unstamped] = -self.lags[camera.name]
         return offsets, UNSTAMPED_SPREAD_S * unstamped
 
 
 def _clearance(
     camera: Camera, depth: np.ndarray, person: PersonPixels, centre: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """The nearest reading within a cell of each cell of a map around the person, and its projection."""
+    """A coarse map around the person of the nearest reading near each cell, and its projection."""
     pitch, middle = CLEARANCE_CELL_M / centre[2], (CLEARANCE_CELLS - 1) / 2
     steps = ((np.arange(CLEARANCE_CELLS) - middle) * pitch).astype(np.float32)
     x, y = (float(value) for value in centre[:2] / centre[2])

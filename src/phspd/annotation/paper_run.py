@@ -65,7 +65,7 @@ def _fit_frame(job: Job, recipe: PaperRecipe, seen: Observation, row: int) -> Ar
 
     mannequin = mannequin_of(job.body, torch.device("cpu"))
     bare = torch.nn.functional.pad(shape[0], (0, len(mannequin.usual_shape) - len(betas)))
-    evidence = gatherer_of(job, {})(seen.only(row))
+    evidence = gatherer_of(job)(seen.only(row))
     in_step = torch.zeros_like(evidence.offsets)
     timeline = Timeline.of(evidence.times.numpy(), torch.device("cpu"))
     problem = Problem(

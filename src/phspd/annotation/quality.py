@@ -4,10 +4,9 @@ from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
-import torch
 
 from phspd.body.skeleton import PARENTS
-from phspd.fitting.assessment import REGIONS, assess
+from phspd.fitting.assessment import REGIONS, assess, by_region
 from phspd.fitting.problem import Problem
 from phspd.storage.tables import write_table
 
@@ -20,19 +19,16 @@ _SEEN_SHARE = 0.0025
 def measure_fit(problem: Problem) -> dict[str, np.ndarray]:
     """Per-frame arrays from which `judge` decides, and `seen` for each joint."""
     found = assess(problem)
-    regions = torch.zeros(24, len(REGIONS), device=problem.table.device)
-    for column, parts in enumerate(REGIONS.values()):
-        regions[parts, column] = 1
     # A joint was seen if there are points on the bone above it or below it.
-    on_bones = found.explained + found.explained[:, (0, *PARENTS[1:])] * (regions[:, 0] == 0)
-    on_bones[:, (0, *REGIONS["trunk"])] = (found.explained @ regions)[:, :1]
+    on_bones = found.explained + found.explained[:, (0, *PARENTS[1:])]
+    on_bones[:, REGIONS["trunk"]] = by_region(found.explained)[:, :1]
     measures = {
         "views": (problem.evidence.point_weights[..., 0] > 0).sum(1),
         "keypoints": (problem.evidence.keypoint_axes.flatten(3).any(-1)).any(1).sum(-1),
         "distance": found.distances.flatten(1).nanmedian(1).values,
-        "explained": found.explained @ regions,
-        "unexplained": found.unexplained @ regions,
-        "stray": found.stray @ regions,
+        "explained": by_region(found.explained),
+        "unexplained": by_region(found.unexplained),
+        "stray": by_region(found.stray),
         "seen": on_bones > _SEEN_SHARE,
     }
     return {name: values.cpu().numpy() for name, values in measures.items()}

@@ -1,16 +1,21 @@
 """The first pass: a few short bursts of frames give the subject's shape and clothes."""
 
+from pathlib import Path
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from phspd.annotation.gathering import Gatherer
-from phspd.annotation.job import Job
+from phspd.annotation.job import Job, open_job
+from phspd.annotation.rig_check import correct_rig
+from phspd.annotation.settings import AnnotationSettings
 from phspd.errors import PhspdError
 from phspd.fitting.evidence import Evidence
 from phspd.fitting.mannequin import mannequin_of
 from phspd.fitting.problem import Problem
-from phspd.fitting.solver import fit_shape
+from phspd.fitting.solver import fit_shape, refit_shape
+from phspd.storage.take import Take
 
 BURST_FRAMES = 3
 """Enough to tell how the body is moving when each view sees it."""
@@ -20,9 +25,9 @@ _POINTS_PER_TAKE = 12_000
 """A take of very few frames gets more points from each."""
 
 
-def gatherer_of(job: Job, lags: dict[str, float]) -> Gatherer:
+def gatherer_of(job: Job) -> Gatherer:
     per_frame = max(_POINTS_PER_FRAME, _POINTS_PER_TAKE // len(job.frames))
-    return Gatherer(job.take, max(256, per_frame // len(job.take.rig.of_kind("depth"))), lags)
+    return Gatherer(job.take, max(256, per_frame // len(job.take.rig.of_kind("depth"))))
 
 
 def floor_of(job: Job) -> Tensor | None:
@@ -41,7 +46,7 @@ def burst_rows(candidates: np.ndarray) -> np.ndarray:
 
 def gather_bursts(job: Job) -> Evidence:
     """From all over a long take; if they miss the subject, from the first frames that show them."""
-    gather, source = gatherer_of(job, {}), job.new_source()
+    gather, source = gatherer_of(job), job.new_source()
     bursts = burst_rows(job.frames)
     evidence = Evidence.join(list(job.observer.observe(bursts.ravel(), source, gather)))
     if shows_person(evidence).sum() >= 3 * BURST_FRAMES:
@@ -61,7 +66,10 @@ def shows_person(evidence: Evidence) -> Tensor:
 
 
 def survey(job: Job, evidence: Evidence) -> Problem:
-    """Fit shape, garments and poses together on bursts of the frames that show the subject."""
+    """Fit shape, garments and poses together on bursts of the frames that show the subject.
+
+    This may correct `job.take.rig`.
+    """
     rows = np.flatnonzero(shows_person(evidence).numpy())
     if not len(rows):
         raise PhspdError(
@@ -74,4 +82,17 @@ def survey(job: Job, evidence: Evidence) -> Problem:
     if job.settings.betas is not None:
         mannequin = mannequin.of_known_person(torch.tensor(job.settings.betas, device=job.device))
     chosen = evidence[torch.from_numpy(rows)].to(job.device)
-    return fit_shape(mannequin.average(), chosen, floor_of(job), job.pool)
+    problem = fit_shape(mannequin.average(), chosen, floor_of(job), job.pool)
+    correct_rig(job, problem)
+    refit_shape(problem)
+    return problem
+
+
+def subject_shape(take: Take, settings: AnnotationSettings, cache: Path) -> np.ndarray:
+    """The subject's betas from a survey alone, leaving the take as it was."""
+    rig = take.rig
+    try:
+        with open_job(take, settings, cache) as job:
+            return survey(job, gather_bursts(job)).figure.betas.cpu().numpy()
+    finally:
+        take.rig = rig

@@ -10,6 +10,7 @@ import numpy as np
 from phspd.annotation.checkpoints import Arrays, Checkpoints, joined
 from phspd.annotation.job import Job
 from phspd.annotation.quality import measure_fit
+from phspd.annotation.rig_check import as_seen_by
 from phspd.annotation.survey import floor_of, gather_bursts, gatherer_of, survey
 from phspd.fitting.evidence import Evidence
 from phspd.fitting.folds import fit_folds
@@ -36,7 +37,9 @@ class Fit:
 def run_tuned(job: Job, checkpoints: Path, advance: Callable[[int], None]) -> Fit:
     if len(job.frames) <= WINDOW_FRAMES:
         evidence = Evidence.join(list(_gather(job, job.frames, advance)))
+        rig = job.take.rig
         figure = fit_figure(job, evidence)
+        evidence = as_seen_by(job.take.rig, rig, evidence)
         parts = [_fit_window(job, figure, evidence, slice(None))]
         advance(len(evidence))
     else:
@@ -58,7 +61,7 @@ def fit_figure(job: Job, evidence: Evidence) -> Figure:
 
 
 def _gather(job: Job, frames: np.ndarray, advance: Callable[[int], None]) -> Iterator[Evidence]:
-    for chunk in job.observer.observe(frames, job.new_source(), gatherer_of(job, {})):
+    for chunk in job.observer.observe(frames, job.new_source(), gatherer_of(job)):
         advance(len(chunk))
         yield chunk
 

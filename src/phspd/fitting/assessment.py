@@ -21,6 +21,7 @@ REGIONS = {
 }
 UNEXPLAINED_M = 0.045
 _COST_SCALE_M = 0.02
+_IGNORED_WEIGHT = 0.04
 _STRAY_CELL_COST = 3.0
 
 
@@ -42,6 +43,11 @@ class Assessment:
     """(T,) comparable between different poses of one frame."""
 
 
+def by_region(per_part: Tensor) -> Tensor:
+    """Sum (T, 24) values over each of the `REGIONS`."""
+    return torch.stack([per_part[:, parts].sum(1) for parts in REGIONS.values()], dim=1)
+
+
 def assess(problem: Problem, point_share: float = 1.0) -> Assessment:
     figure, seen = problem.figure, problem.evidence
     count = round(point_share * seen.points.shape[-1])
@@ -59,7 +65,8 @@ def assess(problem: Problem, point_share: float = 1.0) -> Assessment:
         return matches.site, matches.normals, matches.gap, distances, stray
 
     site, normals, gap, distances, stray = problem.over_views(measure, count)
-    weights = seen.point_weights[..., :count]
+    matches = Matches(site, normals, gap)
+    weights = seen.point_weights[..., :count] * matches.trust(figure)
     shares = weights / weights.sum((1, 2), keepdim=True).clamp(min=1e-6)
     part = figure.mannequin.part
     cell_parts = part[:SURFACE_SITES:SITES_PER_CELL].expand_as(stray)
@@ -82,8 +89,8 @@ def assess(problem: Problem, point_share: float = 1.0) -> Assessment:
     )
     far, parts = distances > UNEXPLAINED_M, part[site]
     return Assessment(
-        Matches(site, normals, gap),
-        distances.masked_fill(weights == 0, torch.nan),
+        matches,
+        distances.masked_fill(weights < _IGNORED_WEIGHT, torch.nan),
         explained=by_part(parts, shares * ~far),
         unexplained=by_part(parts, shares * far),
         stray=by_part(cell_parts, stray.float()),

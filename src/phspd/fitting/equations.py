@@ -83,7 +83,7 @@ class Equations:
         per_view = (self.at_views(change, shape_change)[..., None, :] @ self.view_blocks)[..., 0, :]
         acceleration = (self.acceleration_weights[..., None] * self._at_taps(change)).sum(1)
         own = change @ self.frame_precision + self.frame_diagonal * change
-        prior = torch.cat([own.flatten(), self.shape_precision @ shape_change])
+        prior = torch.cat([own.flatten(), self.shape_precision * shape_change])
         return self._to_unknowns(per_view, self.smoothing * acceleration) + prior
 
     def _preconditioner(self) -> Callable[[Tensor], Tensor]:
@@ -101,7 +101,11 @@ class Equations:
         inverse = torch.linalg.inv_ex(frame_blocks).inverse
         coupling = (inverse @ summed[..., SIZE:]).flatten(0, 1)
         shape_block = (share[..., None, None] * blocks[:, :, SIZE:, SIZE:]).sum((0, 1))
-        reduced = shape_block + self.shape_precision - summed[..., SIZE:].flatten(0, 1).T @ coupling
+        reduced = (
+            shape_block
+            + self.shape_precision.diag()
+            - summed[..., SIZE:].flatten(0, 1).T @ coupling
+        )
         shape_inverse = torch.linalg.inv_ex(reduced).inverse
 
         def precondition(vector: Tensor) -> Tensor:

@@ -9,7 +9,7 @@ from phspd.body.skeleton import KEYPOINT_NAMES
 from phspd.fitting.parameters import ROOT, columns_of
 from phspd.fitting.priors import pose_prior
 
-_TRUNK = [KEYPOINT_NAMES.index(name) for name in ("neck", "mid_hip", "left_hip", "right_hip", "left_shoulder", "right_shoulder")]  # fmt: skip
+_TRUNK = [k for k, name in enumerate(KEYPOINT_NAMES) if name.endswith(("neck", "hip", "shoulder"))]
 LIMBS = {
     # The limb's three joints, and the axis about which the middle one bends.
     "left arm": ((16, 18, 20), (0.0, -1.0, 0.0)),
@@ -55,7 +55,7 @@ def _place_trunk(keypoints: Tensor, confidence: Tensor, rest: Tensor) -> tuple[T
 
 
 def aim_limb(limb: str, chain: Tensor, rest_keypoints: Tensor) -> Tensor:
-    """(T, 6) rotations of a limb's first two joints that lay it along (T, 3, 3) trunk-frame points."""
+    """(T, 6) rotations of two joints that lay a limb along (T, 3, 3) points in its parent's frame."""
     hinge = chain.new_tensor(LIMBS[limb][1])
     rest = normalize(rest_keypoints[limb_keypoints(limb)].diff(dim=0)[0], dim=0)
     upper, lower = normalize(chain.diff(dim=1), dim=-1).unbind(1)

@@ -1,48 +1,33 @@
-"""Where clothes and hair lie on a body, and how thick they usually are."""
+"""How clothes and hair usually stand off a body: a mean layer and its ways of varying."""
 
-from dataclasses import dataclass
+from pathlib import Path
 
+import numpy as np
 import torch
+from scipy.spatial import cKDTree
 from torch import Tensor
 
+from phspd.body.loading import load_body
 from phspd.body.model import Body
 from phspd.geometry.mesh import vertex_normals
 
-# The joints whose skin a garment covers; its usual thickness and the spread of that, in metres.
-_GARMENTS = {
-    "chest": ((9, 13, 14), 0.012, 0.005),
-    "belly": ((3, 6), 0.014, 0.006),
-    "seat": ((0,), 0.012, 0.005),
-    "upper sleeves": ((16, 17), 0.010, 0.006),
-    "lower sleeves": ((18, 19), 0.006, 0.008),
-    "thighs": ((1, 2), 0.012, 0.006),
-    "calves": ((4, 5), 0.012, 0.010),
-    "shoes": ((7, 8, 10, 11), 0.008, 0.008),
-    "hair": ((15,), 0.012, 0.012),
-}
-_OUTFIT_SPREAD = 0.4
-"""A loose outfit is loose all over: this share of the usual thickness varies together."""
+WARDROBE_PATH = Path(__file__).parent / "assets" / "wardrobe.npz"
+COMPONENTS = 32
 
 
-@dataclass(frozen=True, eq=False)
-class Garments:
-    coverage: Tensor
-    """(V, G) share of each garment's thickness at each vertex. The face and hands have none."""
-    usual: Tensor
-    precision: Tensor
+def garments_of(body: Body) -> tuple[Tensor, Tensor]:
+    """The (V,) mean and (V, G) unit-variance components, in metres along the normals."""
+    with np.load(WARDROBE_PATH) as wardrobe:
+        mean, components = wardrobe["mean"], wardrobe["components"][:, :COMPONENTS]
+    source = load_body()
+    if body.digest != source.digest:
+        nearest = cKDTree(_places(source, source)).query(_places(body, source))[1]
+        mean, components = mean[nearest], components[nearest]
+    return torch.from_numpy(mean).float(), torch.from_numpy(components).float()
 
 
-def garments_of(body: Body) -> Garments:
-    joints, usual, spread = zip(*_GARMENTS.values(), strict=True)
-    coverage = torch.stack([body.mesh.weights[:, covered].sum(1) for covered in joints], dim=1)
-    normals = vertex_normals(body.mesh.template, body.faces)
-    head = body.mesh.template - body.joint_template[15]
-    # The hairline runs from the brow down to the nape.
-    coverage[:, -1] *= ((head[:, 1] - 0.8 * head[:, 2] - 0.01) / 0.04).clamp(0, 1)
-    # Cloth rests on whatever faces upwards.
-    coverage[:, 0] *= 1 - 0.6 * normals[:, 1].clamp(min=0)
-
-    thickness = torch.tensor(usual)
-    together = _OUTFIT_SPREAD * thickness * (torch.arange(len(usual)) < len(usual) - 2)
-    covariance = torch.diag(torch.tensor(spread) ** 2) + torch.outer(together, together)
-    return Garments(coverage, thickness, covariance.inverse())
+def _places(body: Body, skeleton_of: Body) -> np.ndarray:
+    """Vertices moved onto another body's skeleton, with normals to tell the sides of a limb apart."""
+    mesh = body.mesh
+    moved = mesh.template + mesh.weights @ (skeleton_of.joint_template - body.joint_template)
+    return torch.cat([moved, 0.03 * vertex_normals(mesh.template, body.faces)], dim=1).numpy()

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from scipy.spatial import cKDTree
 from torch import Tensor
+from torch.nn.functional import pad
 
 from phspd.body.landmarks import keypoint_landmarks
 from phspd.body.model import Body, SkinnedPoints, skinning_basis
@@ -19,7 +20,7 @@ CELLS = 256
 SITES_PER_CELL = 16
 SURFACE_SITES = CELLS * SITES_PER_CELL
 """Sites come cell by cell, each cell's centre first. The keypoints follow them."""
-MAX_BETAS = 16
+MAX_BETAS = 24
 _SETTLED_PRECISION = 1e12
 
 
@@ -27,7 +28,6 @@ _SETTLED_PRECISION = 1e12
 class Mannequin:
     body: Body
     sites: SkinnedPoints
-    """Its shape directions are the body's betas, then the garments' thicknesses."""
     vertex_index: Tensor
     mix: Tensor
     """(SURFACE_SITES, 3) where each surface site lies on the mesh."""
@@ -35,7 +35,14 @@ class Mannequin:
     """(P, SIZE + 1); the last column is 1, and carries a residual through the same products."""
     part: Tensor
     """(P,) the joint that moves each site most."""
-    garment_coverage: Tensor
+    usual_clothing: Tensor
+    garments: Tensor
+    """(V,) and (V, G): a shape is the betas, then the amounts of these G components."""
+    site_garments: Tensor
+    site_normals: Tensor
+    """(P, G) and (P, 3); zero for the keypoints."""
+    cloth_trust: Tensor
+    """(P,) weight of a point that lies outside the site."""
     num_betas: int
     usual_shape: Tensor
     shape_precision: Tensor
@@ -44,9 +51,9 @@ class Mannequin:
         """Give it a shape, and (V,) metres of cloth beyond what its garments explain."""
         betas = shape[: self.num_betas]
         folds = torch.zeros_like(self.body.mesh.template[:, 0]) if folds is None else folds
-        clothing = self.garment_coverage @ shape[self.num_betas :] + folds
+        clothing = self.usual_clothing + self.garments @ shape[self.num_betas :] + folds
         vertices = self.body.rest_vertices(betas, clothing)
-        keypoints = self.sites.shaped(shape)[SURFACE_SITES:]
+        keypoints = self.sites.shaped(betas)[SURFACE_SITES:]
         surface, weights = self.at_sites(vertices), self.sites.weights[:SURFACE_SITES]
         normals = unit(self.at_sites(vertex_normals(vertices, self.body.faces)))
         return Figure(
@@ -70,7 +77,7 @@ class Mannequin:
         usual, precision = self.usual_shape.clone(), self.shape_precision.clone()
         usual[: self.num_betas] = 0
         usual[: min(len(betas), self.num_betas)] = betas[: self.num_betas]
-        precision.diagonal()[: self.num_betas] = _SETTLED_PRECISION
+        precision[: self.num_betas] = _SETTLED_PRECISION
         return replace(self, usual_shape=usual, shape_precision=precision)
 
 
@@ -101,32 +108,32 @@ def mannequin_of(body: Body, device: torch.device) -> Mannequin:
     samples = sample_surface(body, 4 * SURFACE_SITES)
     chosen = _cell_members(samples.points.template.numpy(), samples.normals.numpy())
     vertex_index, mix = samples.vertex_index[chosen], samples.mix[chosen]
-    garments = garments_of(body)
+    usual_clothing, garments = garments_of(body)
     num_betas = min(body.num_betas, MAX_BETAS)
-
-    outward = vertex_normals(body.mesh.template, body.faces)[..., None] * garments.coverage[:, None]
-    dressed = torch.cat([body.mesh.shapedirs[..., :num_betas], outward], dim=-1)
-    surface = replace(body.mesh, shapedirs=dressed).blend(vertex_index, mix)
-    keypoints = keypoint_landmarks(body)
-    bare = torch.nn.functional.pad(keypoints.shapedirs[..., :num_betas], (0, outward.shape[-1]))
+    surface, keypoints = body.mesh.blend(vertex_index, mix), keypoint_landmarks(body)
     posedirs = [part.posedirs for part in (surface, keypoints) if part.posedirs is not None]
     sites = SkinnedPoints(
         torch.cat([surface.template, keypoints.template]),
-        torch.cat([surface.shapedirs, bare]),
+        torch.cat([surface.shapedirs, keypoints.shapedirs])[..., :num_betas],
         torch.cat(posedirs) if posedirs else None,
         torch.cat([surface.weights, keypoints.weights]),
     ).to(device)
+    bare = (0, 0, 0, len(keypoints.template))
     return Mannequin(
         body.to(device),
         sites,
         vertex_index.to(device),
         mix.to(device),
-        influence=torch.nn.functional.pad(influence(sites.weights), (0, 1), value=1.0),
+        influence=pad(influence(sites.weights), (0, 1), value=1.0),
         part=sites.weights.argmax(1),
-        garment_coverage=garments.coverage.to(device),
+        usual_clothing=usual_clothing.to(device),
+        garments=garments.to(device),
+        site_garments=pad((garments[vertex_index] * mix[..., None]).sum(1), bare).to(device),
+        site_normals=pad(samples.normals[chosen], bare).to(device),
+        cloth_trust=torch.ones_like(sites.weights[:, 0]),
         num_betas=num_betas,
-        usual_shape=torch.cat([torch.zeros(num_betas), garments.usual]).to(device),
-        shape_precision=torch.block_diag(torch.eye(num_betas), garments.precision).to(device),
+        usual_shape=torch.zeros(num_betas + garments.shape[1], device=device),
+        shape_precision=torch.ones(num_betas + garments.shape[1], device=device),
     )
 
 

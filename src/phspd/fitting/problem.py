@@ -31,7 +31,7 @@ class Step:
 
     point_share: float = 1.0
     point_scale_m: float = 0.012
-    keypoint_weight: float = 0.3
+    keypoint_weight: float = 1.0
     keypoint_scale: float = 2.0
     smoothing: float = 1.0
     free_shape: bool = False
@@ -81,7 +81,7 @@ class Problem:
         acceleration = (self.timeline.acceleration[..., None] * differences).sum(1)
         gradient, limits = prior.linearise(self.parameters)
         free = slice(None if step.free_shape else 0)
-        shape_precision = mannequin.shape_precision[free, free] * _shape_prior_weight(self.evidence)
+        shape_precision = mannequin.shape_precision[free] * _shape_prior_weight(self.evidence)
         equations = Equations(
             self.timeline.taps,
             self.timeline.position(self.offsets),
@@ -94,7 +94,7 @@ class Problem:
             frame_gradient=gradient,
             frame_precision=prior.precision,
             shape_precision=shape_precision,
-            shape_gradient=shape_precision @ (self.figure.shape - mannequin.usual_shape)[free],
+            shape_gradient=shape_precision * (self.figure.shape - mannequin.usual_shape)[free],
         )
         independent = len(self.table) > len(self.evidence)
         change, shape_change = equations.solve(2 if independent else 10 if step.free_shape else 6)
@@ -129,8 +129,9 @@ class Problem:
                 matches, centres = surface.match(points, of(seen.viewpoints)), surface.centres
                 space = of(seen.clearance), of(seen.clearance_projection)
                 stray = residuals.in_empty_space(centres, *space)
+                trusted = weights * matches.trust(figure)
                 parts += [
-                    residuals.point_rows(matches, points, weights, step.point_scale_m),
+                    residuals.point_rows(matches, points, trusted, step.point_scale_m),
                     residuals.empty_space_rows(centres, stray, points, weights),
                     residuals.collision_rows(figure, surface, keypoints[views]),
                 ]
@@ -149,4 +150,4 @@ class Problem:
 
 def _shape_prior_weight(evidence: Evidence) -> float:
     """Frames repeat the same cloth, so many of them are worth only a few independent looks."""
-    return max(1.0, len(evidence) / 4)
+    return max(1.0, len(evidence) / 10)

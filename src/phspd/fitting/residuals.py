@@ -18,6 +18,7 @@ USUAL_POINT_COUNT = 400
 CLEARANCE_MARGIN_M = 0.04
 _PUSH_SPREAD_M = 0.02
 _POINT_SPACING_M = 0.06
+_FLOOR_GIVE_M = 0.008
 _PUSHED_CELLS = 12
 _TRUNK_PARTS = (0, 3, 6, 9, 15)
 _KEPT_OUTSIDE = [
@@ -62,12 +63,15 @@ class Rows:
         posed_dirs = joint_dirs[0] + (chains @ bones.flatten(2)).view_as(bones)
         per_bone = torch.cat([turns, posed_dirs - turns @ joint_dirs], dim=-1)
 
-        weights = mannequin.sites.weights[self.site]
-        pulls = (self.direction.mT[..., None] * weights[:, :, None]).flatten(2)
-        carried = pulls @ per_bone.transpose(1, 2).flatten(1, 2)
-        jacobian = (carried[..., :3, None] * mannequin.sites.shapedirs[self.site]).sum(2)
-        jacobian[..., : mannequin.num_betas] += carried[..., 3:]
-        return jacobian
+        def at_sites(table: Tensor) -> Tensor:
+            return table.index_select(0, self.site.flatten()).unflatten(0, self.site.shape)
+
+        pulls = self.direction.mT[..., None] * at_sites(mannequin.sites.weights)[:, :, None]
+        carried = pulls.flatten(2) @ per_bone.transpose(1, 2).flatten(1, 2)
+        at_rest = carried[..., :3]
+        betas = (at_rest[..., None] * at_sites(mannequin.sites.shapedirs)).sum(2) + carried[..., 3:]
+        outward = (at_rest * at_sites(mannequin.site_normals)).sum(-1, keepdim=True)
+        return torch.cat([betas, outward * at_sites(mannequin.site_garments)], dim=-1)
 
 
 def point_rows(matches: Matches, points: Tensor, weights: Tensor, scale_m: float) -> Rows:
@@ -131,7 +135,8 @@ def floor_rows(surface: PosedSurface, floor: Tensor) -> Rows:
     cell = heights.amin(-1).topk(_PUSHED_CELLS, dim=1, largest=False).indices
     height, member = heights.gather(1, cell[..., None].expand(-1, -1, SITES_PER_CELL)).min(-1)
     site = SITES_PER_CELL * cell + member
-    root_weight = (height < 0) * 2 / _PUSH_SPREAD_M
+    height = height + _FLOOR_GIVE_M
+    root_weight = (height < 0) / _PUSH_SPREAD_M
     position = surface.sites.gather(2, site[:, None].expand(-1, 3, -1))
     return Rows(site, position, floor[:3, None] * root_weight[:, None], root_weight * height)
 

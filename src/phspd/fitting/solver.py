@@ -10,6 +10,8 @@ from phspd.fitting.evidence import Evidence
 from phspd.fitting.first_guess import first_guess
 from phspd.fitting.mannequin import Figure
 from phspd.fitting.problem import Problem, Step
+from phspd.fitting.recovery import recover
+from phspd.fitting.skirts import allow_for_skirt
 from phspd.fitting.timeline import Timeline
 
 _FUSED_ERROR_M = 0.02
@@ -17,24 +19,40 @@ _TO_KEYPOINTS = tuple(Step(0, 0, 1.0, scale, smoothing=0.2) for scale in (10.0, 
 _TO_POINTS = (
     Step(0.25, 0.06, 1.0, 3.0, smoothing=0.5),
     Step(0.25, 0.04, 1.0, 3.0, smoothing=0.5),
-    Step(0.25, 0.03, 0.5),
-    Step(0.5, 0.02, 0.5),
+    Step(0.25, 0.03),
+    Step(0.5, 0.02),
 )
 _POLISH = (Step(), Step())
 
 
 def fit_poses(figure: Figure, evidence: Evidence, floor: Tensor | None, pool: Executor) -> Problem:
     problem = _start(figure, evidence, floor, pool, free_shape=False)
-    for step in (*_TO_POINTS, *_POLISH):
+    for step in _TO_POINTS:
+        problem.step(step)
+    recover(problem)
+    for step in _POLISH:
         problem.step(step)
     return problem
 
 
 def fit_shape(figure: Figure, evidence: Evidence, floor: Tensor | None, pool: Executor) -> Problem:
-    problem = _start(figure, evidence, floor, pool, free_shape=True)
-    for step in (*_TO_POINTS, *_POLISH, *_POLISH):
-        problem.step(replace(step, free_shape=True))
+    def rough_fit(start: Figure) -> Problem:
+        problem = _start(start, evidence, floor, pool, free_shape=True)
+        for step in _TO_POINTS:
+            problem.step(replace(step, free_shape=True))
+        return problem
+
+    problem = rough_fit(figure)
+    if skirted := allow_for_skirt(problem.figure):
+        problem = rough_fit(skirted.average())
+    recover(problem)
+    refit_shape(problem)
     return problem
+
+
+def refit_shape(problem: Problem) -> None:
+    for step in _POLISH:
+        problem.step(replace(step, free_shape=True))
 
 
 def _start(

@@ -45,6 +45,11 @@ class Matches:
     gap: Tensor
     """(B, 3, N) from the point to the surface."""
 
+    def trust(self, figure: Figure) -> Tensor:
+        """(B, N). Loose cloth explains a point outside the body, but never one inside it."""
+        outside = (self.gap * self.normals).sum(-2) < 0
+        return torch.where(outside, figure.mannequin.cloth_trust[self.site], 1.0)
+
 
 @dataclass(frozen=True)
 class PosedSurface:

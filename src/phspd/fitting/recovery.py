@@ -1,0 +1,135 @@
+"""Find frames in which a limb was lost, try other poses for it, and keep the best."""
+
+from dataclasses import replace
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize
+
+from phspd.body.skeleton import JOINT_NAMES, mirrored_order
+from phspd.fitting.assessment import REGIONS, UNEXPLAINED_M, Assessment, assess, by_region
+from phspd.fitting.first_guess import LIMBS, aim_limb
+from phspd.fitting.parameters import columns_of, minus, plus
+from phspd.fitting.priors import pose_prior
+from phspd.fitting.problem import Problem, Step
+from phspd.fitting.views import skeleton_of
+
+_POINT_SHARE = 0.5
+_TRIAL_STEPS = (
+    Step(0.25, 0.1, smoothing=0.1),
+    Step(0.25, 0.06, smoothing=0.1),
+    Step(0.25, 0.04, smoothing=0.1),
+    Step(0.25, 0.025, smoothing=0.1),
+    Step(_POINT_SHARE, 0.02, smoothing=0.1),
+)
+_MOST_ROUNDS = 12
+_FIRST_ROUND_SHARE = 0.15
+"""Of the frames, worst first. Later rounds spread from the frames that improved."""
+_WORTHWHILE_GAIN = 8.0
+_TWIN = mirrored_order(JOINT_NAMES)
+
+
+def recover(problem: Problem) -> None:
+    found = assess(problem, _POINT_SHARE)
+    usual = [by_region(values).median(0).values for values in (found.unexplained, found.stray)]
+    if len(problem.evidence) < 8:
+        usual = [torch.zeros_like(values) for values in usual]
+    above_usual = _suspicion(found, *usual).amax(1)
+    frames = above_usual.topk(min(len(above_usual), int(_FIRST_ROUND_SHARE * len(above_usual)) + 6))
+    frames = frames.indices[frames.values >= 1]
+    suspect = _suspicion(found, *(0.5 * values for values in usual)).amax(1) >= 1
+
+    for _ in range(_MOST_ROUNDS):
+        if not len(frames):
+            return
+        improved = _try_other_poses(problem, frames, usual)
+        beside = problem.timeline.taps[improved].unique()
+        frames = beside[suspect[beside]]
+
+
+def _suspicion(found: Assessment, usual_unexplained: Tensor, usual_stray: Tensor) -> Tensor:
+    """(T, regions), from 1 up for a region that is probably wrong."""
+    unexplained = (by_region(found.unexplained) - 1.5 * usual_unexplained) / 0.012
+    return torch.maximum(unexplained, (by_region(found.stray) - usual_stray) / 5)
+
+
+def _try_other_poses(problem: Problem, frames: Tensor, usual: list[Tensor]) -> Tensor:
+    """Returns the frames that were given a better pose."""
+    current = _trials(problem, frames, problem.parameters[frames])
+    found = assess(current, _POINT_SHARE)
+    suspicion = _suspicion(found, *(0.5 * values for values in usual))
+    still = suspicion.amax(1) >= 1
+    if not still.any():
+        return frames[still]
+    guesses = _guesses(problem, frames, found, suspicion)[:, still]
+    frames, costs = frames[still], found.cost[still]
+
+    trials = _trials(problem, frames.repeat(len(guesses)), guesses.flatten(0, 1))
+    for step in _TRIAL_STEPS:
+        trials.step(step)
+    best_cost, best = assess(trials, _POINT_SHARE).cost.view(len(guesses), -1).min(0)
+    better = best_cost < costs - _WORTHWHILE_GAIN
+    winners = (best * len(frames) + torch.arange(len(frames), device=frames.device))[better]
+    problem.table[frames[better]] = trials.parameters[winners]
+    return frames[better]
+
+
+def _trials(problem: Problem, frames: Tensor, parameters: Tensor) -> Problem:
+    evidence, offsets = problem.evidence[frames], problem.offsets[frames]
+    return replace(
+        problem,
+        evidence=replace(evidence, offset_spreads=torch.zeros_like(offsets)),
+        timeline=problem.timeline.trials(frames),
+        table=torch.cat([parameters, problem.table]),
+        offsets=offsets,
+    )
+
+
+def _guesses(problem: Problem, frames: Tensor, found: Assessment, suspicion: Tensor) -> Tensor:
+    """(guesses, frames, SIZE): from the frames on both sides, and from this one's own points."""
+    own, taps = problem.parameters[frames], problem.timeline.taps[frames]
+    place = (taps == frames[:, None]).int().argmax(1, keepdim=True)
+    before, after = (problem.table[taps.gather(1, (place + k) % 3)[:, 0]] for k in (2, 1))
+    between = plus(before, 0.5 * minus(after, before))
+    skeleton = skeleton_of(problem.figure, own)
+    R_world_root = skeleton.R_world_joint[:, 0]
+
+    points = problem.evidence.points[frames][..., : found.distances.shape[-1]].mT.flatten(1, 2)
+    unexplained = found.distances.flatten(1) > UNEXPLAINED_M
+    limb_suspicion = suspicion[:, [list(REGIONS).index(limb) for limb in LIMBS]]
+    worst = limb_suspicion.argmax(1)
+    swapped, reaching, resting = own.clone(), own.clone(), own.clone()
+    for index, (limb, (joints, _)) in enumerate(LIMBS.items()):
+        columns, chain = columns_of(*joints[:2]), skeleton.joints[:, joints]
+        frame = R_world_root if "leg" in limb else skeleton.R_world_joint[:, joints[0] - 3]
+        twin = torch.cat([chain[:, :1], skeleton.joints[:, [_TWIN[j] for j in joints[1:]]]], dim=1)
+        for guess, target, chosen in (
+            (swapped, twin, worst // 2 == index // 2),
+            (reaching, _reach(chain, points, unexplained), worst == index),
+        ):
+            angles = aim_limb(limb, target @ frame, problem.figure.rest_keypoints)
+            guess[:, columns] = torch.where(chosen[:, None], angles, guess[:, columns])
+        usual = pose_prior(own.device).usual[columns]
+        resting[:, columns] = torch.where((worst == index)[:, None], usual, own[:, columns])
+    if len(problem.evidence) < 3:
+        return torch.stack([swapped, reaching, resting])
+    return torch.stack([before, after, between, swapped, reaching])
+
+
+def _reach(chain: Tensor, points: Tensor, unexplained: Tensor) -> Tensor:
+    """A (F, 3, 3) limb that ends among the furthest unexplained points that it could reach."""
+    root, (upper, lower) = chain[:, 0], chain.diff(dim=1).norm(dim=-1, keepdim=True).unbind(1)
+    distance = (points - root[:, None]).norm(dim=-1)
+    within = unexplained & (distance < upper + lower + 0.2)
+    weights = (within + 1e-6) * torch.stack(
+        [torch.ones_like(distance), (10 * distance.clamp(max=1.5)).exp()]
+    )
+    middle, end = ((weights[..., None] * points).sum(2) / weights.sum(2, keepdim=True)).unbind(0)
+    along = normalize(end - root, dim=-1)
+    span = ((end - root).norm(dim=-1, keepdim=True) - 0.06).clamp(min=0.15)
+    span = span.minimum(0.99 * (upper + lower))
+    aside = middle - root + 0.1 * (chain[:, 1] - root)
+    aside = normalize(aside - along * (aside * along).sum(-1, keepdim=True), dim=-1)
+    ahead = (span**2 + upper**2 - lower**2) / (2 * span)
+    bend = root + ahead * along + (upper**2 - ahead**2).clamp(min=0).sqrt() * aside
+    return torch.stack([root, bend, root + span * along], dim=1)

@@ -1,0 +1,30 @@
+"""A skirt or a long coat hangs around both legs, and says little about where either is."""
+
+from dataclasses import replace
+
+import torch
+
+from phspd.fitting.mannequin import Figure, Mannequin
+
+_BANDS = 7
+"""From the hips to the ankles."""
+_WIDEST_TROUSERS_M = 0.042
+_SKIRT_TRUST = 0.015
+
+
+def allow_for_skirt(figure: Figure) -> Mannequin | None:
+    """If the legs came out wider than any trousers, a mannequin that distrusts the cloth there."""
+    mannequin, joints = figure.mannequin, figure.mannequin.body.joint_template
+
+    def band_of(points: torch.Tensor) -> torch.Tensor:
+        return ((joints[1, 1] - points[:, 1]) / (joints[1, 1] - joints[7, 1]) * _BANDS).floor()
+
+    vertex_band = band_of(mannequin.body.mesh.template)
+    loose = [
+        b for b in range(_BANDS) if figure.clothing[vertex_band == b].mean() > _WIDEST_TROUSERS_M
+    ]
+    if not loose:
+        return None
+    site_band = band_of(mannequin.sites.template)
+    covered = (site_band >= 1) & (site_band <= max(loose))
+    return replace(mannequin, cloth_trust=torch.where(covered, _SKIRT_TRUST, 1.0))
