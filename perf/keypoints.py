@@ -34,7 +34,7 @@ def timed(function):
     return result, min(costs)
 
 
-def pixel_scores(studio, cameras, people):
+def pixel_scores(studio, cameras, depths, people):
     """The share of the subject's inner pixels found, and of found pixels that are not theirs."""
     found = wanted = foreign = total = 0
     kernel = np.ones((3, 3), np.uint8)
@@ -44,6 +44,7 @@ def pixel_scores(studio, cameras, people):
                 instant = float(studio.truth.view_times[camera.name][frame])
                 mask = studio.scene.view(studio.true_rig[camera.name], instant).subject.view("u1")
                 inner, outer = cv2.erode(mask, kernel), cv2.dilate(mask, kernel)
+                inner &= depths[frame][camera.name] > 0
                 found += int(inner[person.rows, person.columns].sum())
                 foreign += int((outer[person.rows, person.columns] == 0).sum())
                 wanted, total = wanted + int(inner.sum()), total + len(person.rows)
@@ -82,7 +83,7 @@ def measure(folder, rig, action, seed):
     errors = 1000 * np.linalg.norm(
         fused[:, LIMB_KEYPOINTS] - studio.truth.labels.joints[:, LIMB_JOINTS], axis=-1
     )
-    kept, foreign = pixel_scores(studio, cameras, people)
+    kept, foreign = pixel_scores(studio, cameras, depths, people)
     print(
         f"| {rig}, {action} | {np.nanmean(errors):.0f} | {np.isfinite(errors).mean():.1%} "
         f"| {kept:.1%} | {foreign:.1%} | {follow_ms / FRAMES:.1f} | {person_ms / FRAMES:.1f} "

@@ -139,7 +139,7 @@ def _pair_distances(seen: Sightings, origins: np.ndarray, has_depth: np.ndarray)
 
 
 def _offsets(points: np.ndarray, lifted: np.ndarray, directions: np.ndarray) -> np.ndarray:
-    """(N, N, K) distances. Lying behind a lifted point counts less, since that may be an occluder."""
+    """(N, N, K) distances. Lying behind a lifted point counts less: it may be an occluder."""
     offsets = points[:, None] - lifted
     behind = np.maximum(dot(offsets, directions), 0)
     return length(offsets - 0.7 * behind[..., None] * directions)

@@ -37,8 +37,9 @@ def check_take(take: Take, detector: Detector, frames: np.ndarray) -> list[str]:
     if agree and not _likeliest(sample, as_given, _shortlist(sample, mirrors)):
         return []
 
-    sample = _sample(take, detector, frames, CAREFUL_FRAMES)
-    as_given = sample.disagreement(Reading(take.rig))
+    if sample.has_people:
+        sample = _sample(take, detector, frames, CAREFUL_FRAMES)
+        as_given = sample.disagreement(Reading(take.rig))
     faults = _shortlist(sample, [*mirrors, *rig_faults(take.rig, detector.cameras)])
     if fault := _likeliest(sample, as_given, faults):
         raise PhspdError(
