@@ -112,3 +112,9 @@ def test_random_poses_are_broad_and_keep_the_arms_out_of_the_trunk(rest):
     assert np.mean(height[:, 20] > height[:, 15]) > 0.1
     depths = list(map(depth_in_trunk, skin(pose[:40], np.zeros((40, 3))), joints[:40, FOREARMS]))
     assert np.mean(np.array(depths) > 0.01) < 0.1
+
+
+def test_a_long_motion_has_no_seams(rest):
+    pose, transl = generate_motion("waving", 36, rest).at(np.arange(0, 36, 1 / 240))
+    assert np.abs(np.diff(pose, 2, axis=0)).max() < 0.003
+    assert np.abs(np.diff(transl, 2, axis=0)).max() < 1e-4

@@ -13,6 +13,7 @@ from phspd.simulation.limbs import LEFT, RIGHT, X, Y, turn
 from phspd.simulation.motion import Motion, Seat
 
 FPS = 120.0
+_BLOCK = 4096
 NOMINAL_LEG = 0.83
 """Lengths in key poses suit a leg this long, and are scaled to the person's."""
 HANGING = (3, 15, 15, 14)
@@ -108,18 +109,27 @@ class Choreography:
             for name in self.now
         }
         tracks = {k: gaussian_filter1d(v, 1.5, axis=0, mode="nearest") for k, v in tracks.items()}
-        local = limbs.unposed(len(times))
+        tracks["spine"] += self._sway(times, 1.5)
+        tracks["head"] += self._sway(times, 4)
+        tracks |= {f"{name}_wrist": self._sway(times, 9) for name in SIDE_NAMES.values()}
+        pose, transl = np.empty((len(times), 24, 3)), np.empty((len(times), 3))
+        for rows in (slice(at, at + _BLOCK) for at in range(0, len(times), _BLOCK)):
+            pose[rows], transl[rows] = self._solve({k: v[rows] for k, v in tracks.items()})
+        return Motion(FPS, pose, transl, self.seat)
+
+    def _solve(self, tracks: dict[str, np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+        local = limbs.unposed(len(tracks["place"]))
         facing = turn(tracks["place"][:, 2:] * Y)
         local[:, 0] = facing @ turn(tracks["pelvis"])
-        limbs.bend_chain(local, limbs.SPINE, tracks["spine"] + self._sway(times, 1.5))
-        limbs.bend_chain(local, limbs.NECK, tracks["head"] + self._sway(times, 4))
+        limbs.bend_chain(local, limbs.SPINE, tracks["spine"])
+        limbs.bend_chain(local, limbs.NECK, tracks["head"])
         for side, name in SIDE_NAMES.items():
             limbs.bend_arm(local, side, tracks[f"{name}_arm"])
-            local[:, limbs.ARMS[side][3]] = turn(self._sway(times, 9))
+            local[:, limbs.ARMS[side][3]] = turn(tracks[f"{name}_wrist"])
         pelvis = np.einsum("tij,tj->ti", facing, tracks["hips"] - _STANDING_DROP * Y) * self.scale
         pelvis += np.insert(tracks["place"][:, :2], 1, self._heights[0], axis=1)
         self._stand(local, pelvis, {s: tracks[f"{n}_foot"] for s, n in SIDE_NAMES.items()})
-        return Motion(FPS, limbs.to_pose(local), pelvis - self.rest[0], self.seat)
+        return limbs.to_pose(local), pelvis - self.rest[0]
 
     def _sway(self, times: np.ndarray, degrees: float) -> np.ndarray:
         rate, phase = self.rng.uniform(0.5, 2.5, (2, 3)), self.rng.uniform(0, 7, (2, 3))
