@@ -47,7 +47,8 @@ def describe_errors(rig, truth):
     bias = max(abs(c.depth_bias - truth[c.name].depth_bias) for c in rig.cameras)
     return (
         f"worst camera {1000 * metres:.2f} mm, {np.degrees(radians):.3f}°; depth bias "
-        f"{1000 * bias:.1f} mm; floor {1000 * abs(T[1, 3]):.1f} mm, {np.degrees(np.arccos(T[1, 1])):.2f}°"
+        f"{1000 * bias:.1f} mm; floor {1000 * abs(T[1, 3]):.1f} mm, "
+        f"{np.degrees(np.arccos(T[1, 1])):.2f}°"
     )
 
 

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from phspd.calibration.depth import read_board_depth
 from phspd.calibration.diagnosis import advise_on_missing_board
@@ -26,9 +27,6 @@ from phspd.storage.take import Take
 MAX_CAMERAS = 64
 MIN_VIEWS_FOR_POSE = 3
 MIN_VIEWS_FOR_LENS = 6
-WRONG_LENS_RATIO = 2.5
-WRONG_LENS_ERROR_RAD = 0.0005
-"""A known lens is wrong if its error is over this, and this many times that of a fitted lens."""
 MAX_UNTIMED_ERROR_RAD = 0.005
 """Videos that fit worse than this as they are paired get their lags fitted after all."""
 NOTABLE_LAG_MS = 30
@@ -46,6 +44,7 @@ class Calibration:
     """By camera: (V, N, 2) pixels of the corners seen, and their reprojection errors."""
 
 
+@threadpool_limits.wrap(1, "blas")  # the matrices are small: more threads only wait on each other
 def calibrate(
     take: Take,
     board: Board,
@@ -73,20 +72,20 @@ def calibrate(
     views = _usable_views(take, optics, board, seen)
     held = [i for i, optic in enumerate(optics) if given & {c.name for c in optic.cameras}]
     solver = Solver(optics, views, partial(read_board_depth, take, optics, chosen), held)
-    first = solver.solve(board, seen.times)
-    solution = _replace_wrong_lenses(solver, first)
+    solution = solver.without_wrong_lenses(solver.solve(board, seen.times))
     lags = solution.estimate.lags
     reports = report_cameras(optics, solution, lags)
     require_support(optics, solution, reports, chosen)
     notes = []
-    for index in sorted(solution.free_lenses - first.free_lenses):
-        finding = (
-            f"The lens given for {reports[index].name} does not fit its images: corners miss by "
-            f"{first.error_of(index):.2f} px, against {solution.error_of(index):.2f} px with one"
-        )
-        if index in held:
-            raise PhspdError(f"{finding} found afresh. Correct {intrinsics}, or leave it out.")
-        notes.append(f"{finding} found afresh, which is used instead.")
+    for index in sorted(solution.free_lenses):
+        if (lens := optics[index].lens).has_intrinsics:
+            finding = (
+                f"The lens given for {lens.name} does not fit its images (focal length "
+                f"{lens.K[0, 0]:.0f} px, against {reports[index].focal_px:.0f} px from the board)."
+            )
+            if index in held:
+                raise PhspdError(f"{finding} Correct {intrinsics}, or leave it out.")
+            notes.append(f"{finding} It was found afresh.")
 
     if not (fit_lags if fit_lags is not None else not isinstance(take, VideoTake)):
         plain = solver.trust_timestamps(solution)
@@ -126,22 +125,6 @@ def _usable_views(
             f"{needed[index]} are needed.{damage} {advise_on_missing_board(take, camera, board)}"
         )
     return seen.views[enough[seen.views.camera]]
-
-
-def _replace_wrong_lenses(solver: Solver, solution: Solution) -> Solution:
-    """Find afresh any known lens that the images contradict, as after a change of focus or mode."""
-    known = frozenset(solver.sighted) - solution.free_lenses
-    suspects = [index for index in known if solution.misfit_of(index) > WRONG_LENS_ERROR_RAD]
-    if not suspects:
-        return solution
-    # One wrong lens spoils every camera's errors, so the one that gains most by a refit goes first.
-    trials = {index: solver.free_lenses(solution, frozenset([index])) for index in suspects}
-    index = min(trials, key=lambda i: np.nanmedian(np.abs(trials[i].errors)))
-    if solution.error_of(index) < WRONG_LENS_RATIO * solver.free_lenses(solution, known).error_of(
-        index
-    ):
-        return solution
-    return _replace_wrong_lenses(solver, trials[index])
 
 
 def _lag_notes(reports: Sequence[CameraReport]) -> Iterator[str]:

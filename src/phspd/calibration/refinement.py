@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from phspd.calibration.overlap import TERMS, BodyView, Overlap, find_overlap
 from phspd.errors import PhspdError
@@ -60,6 +61,7 @@ class RigCheck:
     """Whether `rig` differs from the one checked, so that the body should be fitted again."""
 
 
+@threadpool_limits.wrap(1, "blas")
 def check_rig(rig: Rig, views: Sequence[BodyView], original: Rig | None = None) -> RigCheck:
     """Correct the depth cameras that disagree with the rest, each with its whole device.
 

@@ -1,6 +1,6 @@
 """From corners and depth readings to cameras: the order in which the unknowns are set free."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Sequence, Set
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -10,6 +10,7 @@ from phspd.calibration.chaining import chain_cameras
 from phspd.calibration.lenses import first_lens, lens_belief
 from phspd.calibration.model import (
     BIAS,
+    FOCAL,
     LAG,
     LENS,
     POSE,
@@ -29,6 +30,11 @@ PRINT_SIGMA = 0.002
 """Of a board's bending and of its printer's uneven scale, as shares of its half-width."""
 FACTORY_LENS = np.array([0.002, 0.0002, 0.001, 0.001, 0, 0, 0, 0, 0])
 """Sigmas of a device's own lens, as shares of its focal length."""
+MAX_FACTORY_FOCAL_ERROR = 0.01
+MAX_GIVEN_FOCAL_ERROR = 0.04
+WRONG_LENS_RAD = 0.0005
+WRONG_LENS_RATIO = 2.5
+"""A lens is also wrong if its error is over this angle, and this many times a fitted lens's."""
 FACTORY_MOUNT = np.repeat([np.radians(0.1), 0.001], 3)
 UNKNOWN_MOUNT = np.repeat([np.radians(5), 0.05], 3)
 """Sigmas of a depth camera's pose beside its colour camera."""
@@ -103,9 +109,23 @@ class Solver:
             depth = self.read_depth(estimate, posed)
         return self._finish(estimate, free, depth, 1)
 
-    def free_lenses(self, solution: Solution, cameras: frozenset[int]) -> Solution:
-        """Solve again, with the lenses of these cameras unknown too."""
-        return self._finish(solution.estimate, solution.free_lenses | cameras, solution.depth, 2)
+    def without_wrong_lenses(self, solution: Solution) -> Solution:
+        """Find afresh any known lens that the images contradict, as after a change of focus."""
+        known = sorted(set(self.sighted) - solution.free_lenses)
+        if not known:
+            return solution
+        trial = self._free(solution, set(known))
+        # One wrong lens spoils every camera's errors, so the one that changes most goes first.
+        changes = {index: self._focal_change(trial, index) for index in known}
+        index = max(known, key=changes.__getitem__)
+        limit = MAX_GIVEN_FOCAL_ERROR if index in self.held else MAX_FACTORY_FOCAL_ERROR
+        if changes[index] <= limit:
+            index = max(known, key=solution.misfit_of)
+            if solution.misfit_of(index) < max(
+                WRONG_LENS_RAD, WRONG_LENS_RATIO * trial.misfit_of(index)
+            ):
+                return solution
+        return self.without_wrong_lenses(self._free(solution, {index}))
 
     def trust_timestamps(self, solution: Solution) -> Solution:
         """The poses that fit best if no camera lags, as they will be used.
@@ -124,6 +144,14 @@ class Solver:
         covariance = solution.covariance + np.multiply.outer(change, change)
         errors = bundle.corner_errors(estimate)
         return replace(solution, estimate=estimate, errors=errors, covariance=covariance)
+
+    def _focal_change(self, solution: Solution, index: int) -> float:
+        """The share by which a focal length has surely left the known one."""
+        known, found = self.optics[index].lens.K[0, 0], solution.estimate.cameras[index].K[0, 0]
+        return float(abs(found - known) - 4 * solution.sigmas[index, FOCAL]) / known
+
+    def _free(self, solution: Solution, lenses: Set[int]) -> Solution:
+        return self._finish(solution.estimate, solution.free_lenses | lenses, solution.depth, 2)
 
     def _finish(
         self, estimate: Estimate, free: frozenset[int], depth: DepthViews, rounds: int
