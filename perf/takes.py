@@ -1,9 +1,13 @@
 """Reading depth against OpenCV, `phspd info` on a short and a long take, and long exports.
 
 python perf/takes.py [DATA]
+
+Times are processor time on one thread, which other work on the machine hardly changes. Linux only.
 """
 
 import json
+import os
+import resource
 import shutil
 import subprocess
 import sys
@@ -27,15 +31,20 @@ import json, sys, time
 from pathlib import Path
 from phspd.annotation.export.exporting import ExportOptions, export_labels
 folder, name, frames = Path(sys.argv[1]), sys.argv[2], range(int(sys.argv[3]))
-start = time.perf_counter()
+start = time.process_time()
 export_labels(folder, name, folder / name, ExportOptions(frames, smpl=folder / "model.npz"))
 peak = next(line for line in open("/proc/self/status") if line.startswith("VmHWM"))
-print(json.dumps([time.perf_counter() - start, int(peak.split()[1]) / 1024]))
+print(json.dumps([time.process_time() - start, int(peak.split()[1]) / 1024]))
 """
 
 
+def processor_seconds():
+    used = map(resource.getrusage, (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
+    return sum(part.ru_utime + part.ru_stime for part in used)
+
+
 def best_seconds(function, repeat):
-    return min(timeit.repeat(function, number=1, repeat=repeat))
+    return min(timeit.repeat(function, timer=processor_seconds, number=1, repeat=repeat))
 
 
 def compare_decoding(name, paths):
@@ -76,6 +85,7 @@ def long_labels(folder):
 
 
 def main(data):
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1")
     take = data / "studio-take"
     compare_decoding("Kinect v2 depth", sorted(take.glob("*_depth/*.png")))
     compare_decoding("Real 1024x1024 depth", sorted(data.glob("real-people/*/*_depth/*.png")))
@@ -93,6 +103,7 @@ def main(data):
         for name, frames in runs:
             command = [sys.executable, "-c", EXPORT, folder, name, str(frames)]
             seconds, peak_mb = json.loads(subprocess.check_output(command))
+            (folder / name).unlink()
             print(f"export {name}, {frames} frames: {seconds:.2f} s, peak {peak_mb:.0f} MB")
 
 

@@ -15,6 +15,7 @@ from torch import Tensor
 from phspd.body.model import Body, PosedSkeleton, SkinnedPoints, pose_skeleton, skin
 from phspd.body.skeleton import LIMB_JOINTS, PARENTS
 from phspd.body.surface import sample_surface
+from phspd.cores import tensor_threads
 from phspd.geometry.mesh import unit, vertex_normals
 
 SHAPE_POINTS, SOURCE_POINTS, POSE_POINTS = 1500, 12_000, 300
@@ -50,9 +51,15 @@ def convert_labels(
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The target's (num_betas,) betas, (T, 24, 3) pose and (T, 3) transl, in the same world."""
     shape, poses, shifts = (torch.tensor(a, dtype=torch.float32) for a in (betas, pose, transl))
-    match = _match_rest(source_body, target_body, shape, min(num_betas, target_body.num_betas))
-    batches = zip(poses.split(FRAMES_PER_BATCH), shifts.split(FRAMES_PER_BATCH), strict=True)
-    fitted = [_follow(match, source_body.skeleton(shape, *batch)) for batch in batches]
+    with tensor_threads() as pool:
+        match = _match_rest(source_body, target_body, shape, min(num_betas, target_body.num_betas))
+
+        def follow(pose: Tensor, transl: Tensor) -> tuple[Tensor, Tensor]:
+            return _follow(match, source_body.skeleton(shape, pose, transl))
+
+        fitted = list(
+            pool.map(follow, poses.split(FRAMES_PER_BATCH), shifts.split(FRAMES_PER_BATCH))
+        )
     new_pose, new_transl = (torch.cat(parts).numpy() for parts in zip(*fitted, strict=True))
     return match.betas.numpy(), new_pose, new_transl
 

@@ -13,6 +13,7 @@ from trc import TRCData
 
 from phspd.annotation.export import source
 from phspd.body.skeleton import JOINT_NAMES
+from phspd.storage.decisions import decide
 from phspd.storage.labels import write_labels
 
 GOOD = [2, 3, 5, 7, 8]
@@ -64,6 +65,12 @@ def test_bvh_is_upright_with_a_row_for_every_frame(export, scene):
     assert "".join(statuses) == "aarauaa"
     export("bvh", "m.bvh", "--frames", "7:")
     assert not path.with_name("m.bvh.frames.csv").exists()
+
+
+def test_a_reviewers_decision_is_honoured(export, scene, tmp_path):
+    write_labels(tmp_path, scene.labels)
+    decide(tmp_path, 7, 8, False)
+    assert "(4, 6-7)" in export("bvh", "m.bvh", labels=tmp_path)[1]
 
 
 def test_bvh_angles_stay_continuous_through_gimbal_lock(export, scene, tmp_path):

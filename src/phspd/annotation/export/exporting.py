@@ -6,11 +6,12 @@ from pathlib import Path
 from phspd.annotation.export.formats import GENDERS, SUFFIXES, ExportOptions
 from phspd.annotation.export.source import RECORD_FILE, Source
 from phspd.errors import PhspdError
+from phspd.storage.decisions import DECISIONS_FILE
 from phspd.storage.labels import LABELS_FILE
 from phspd.storage.rig_file import RIG_FILE
 from phspd.storage.take_metadata import METADATA_FILE
 
-_IRREPLACEABLE = (LABELS_FILE, "truth.npz", RIG_FILE, RECORD_FILE, METADATA_FILE)
+_IRREPLACEABLE = (LABELS_FILE, "truth.npz", RIG_FILE, RECORD_FILE, METADATA_FILE, DECISIONS_FILE)
 
 
 def export_labels(

@@ -38,10 +38,9 @@ def write(source: Source, out: Path) -> None:
     labels = PublishedLabels(clip.frame, betas, clip.pose, clip.transl, clip.joints())
     frames = {c: np.intersect1d(source.take.frames_of(c), source.rows) for c in rig.cameras}
     inputs = f"{source.take.path.resolve()} {source.take.name} {source.rows[[0, -1]]}".encode()
+    inputs += source.path.read_bytes() + clip.frame.tobytes()
     with (
-        adding_sequence(
-            out, sequence, Rig(tuple(cameras), rig.fps), inputs + source.path.read_bytes()
-        ) as writer,
+        adding_sequence(out, sequence, Rig(tuple(cameras), rig.fps), inputs) as writer,
         source.progress(sum(map(len, frames.values()))) as advance,
         tensor_threads() as pool,
     ):

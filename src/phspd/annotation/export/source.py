@@ -16,8 +16,9 @@ from phspd.files import read_json, require_version
 from phspd.geometry.camera import Camera
 from phspd.geometry.rig import Rig
 from phspd.progress import progress
+from phspd.storage.decisions import read_reviewed_labels
 from phspd.storage.finding import is_folder_take
-from phspd.storage.labels import labels_file, read_labels
+from phspd.storage.labels import labels_file
 from phspd.storage.opening import open_take
 from phspd.storage.rig_file import RIG_FILE, read_rig
 from phspd.storage.summary import describe_ranges, frame_ranges
@@ -34,7 +35,7 @@ class Source:
     def __init__(self, path: Path, options: ExportOptions):
         self.path, self.options = labels_file(path), options
         self.notes: list[str] = []
-        self.whole_take = read_labels(self.path)
+        self.whole_take = read_reviewed_labels(self.path)
         self.labels = self.whole_take
         if (wanted := options.frames) is not None:
             frame = self.labels.frame
