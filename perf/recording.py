@@ -10,6 +10,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import Counter
 from pathlib import Path
 
 import numpy as np
@@ -50,8 +51,10 @@ def rate(folder, seconds, fps):
         f"frames lost; {cpu / seconds:.2f} cores; peak MB of all processes by thirds {thirds}; "
         f"{size / 1e9:.1f} GB at {size / seconds / 1e6:.0f} MB/s, collected in {collecting:.1f} s"
     )
-    for gap in recorded.gaps()[:10]:
-        print(" ", gap)
+    shots = recorded.entries(recorded.rig["polar"])
+    late = np.quantile(1000 * abs(shots["time"] - shots["frame"] / fps), [0.5, 0.99, 1])
+    print("  triggers from their ticks: median {:.2f}, 99% {:.1f}, worst {:.1f} ms".format(*late))
+    print("  lost:", Counter(gap.camera for gap in recorded.gaps() for _ in gap.frames) or "none")
 
 
 def faults(folder):

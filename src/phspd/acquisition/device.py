@@ -76,7 +76,7 @@ class Device:
 
     def status(self) -> DeviceStatus:
         recorder, newest = self._active_recorder(), self.newest.copy()
-        problem = self._problem or (recorder and recorder.problem)
+        problem = self._problem or (recorder.problem if recorder else None)
         cameras = tuple(self._camera_status(timed, recorder) for timed in newest.values())
         silent = [camera.name for camera in cameras if self._clock() > camera.time + SILENCE_S]
         silent += [camera.name for camera in self._cameras if camera.name not in newest]
@@ -149,23 +149,27 @@ class Device:
                 tick, _ = self._grabs.get(timeout=1 + period)
                 while not self._grabs.empty():  # their moments have passed
                     tick, _ = self._grabs.get()
+            read_until = self._clock() + 2 * driver.trigger_lead_s + period + 0.1
         else:
-            earliest = max(self._triggered_at + period / 2, self._clock() - 0.45 * period)
-            middle = earliest + driver.trigger_lead_s
-            if take:
-                due = take.host_time(math.ceil(take.take_time(middle) / period) * period)
-            else:
-                due = math.ceil(middle / period) * period
-            time.sleep(max(0.0, due - driver.trigger_lead_s - self._clock()))
+            due = self._next_tick(take, period, driver.trigger_lead_s) - driver.trigger_lead_s
+            time.sleep(max(0.0, due - self._clock()))
+            read_until = due + period - 0.002  # a slow frame must not delay the next trigger
         self._triggered_at = self._clock()
         driver.trigger()
         before, device_time, after = self._clock(), driver.read_clock(), self._clock()
         if device_time is not None:
             device_clock.add(device_time, after, before)
-        frames = driver.read(2 * driver.trigger_lead_s + period + 0.1)
+        frames = driver.read(max(0.0, read_until - self._clock()))
         while frames and (behind := driver.read(0)):  # the first was an earlier trigger's
             frames += behind
         return tick, frames
+
+    def _next_tick(self, take: ActiveTake | None, period: float, lead: float) -> float:
+        """On the host's clock. One that has just passed still counts, if it has had no shot."""
+        earliest = max(self._triggered_at + period / 2, self._clock() - 0.45 * period) + lead
+        if take is None:
+            return math.ceil(earliest / period) * period
+        return take.host_time(math.ceil(take.take_time(earliest) / period) * period)
 
     def _time(self, frame: Frame, driver: Driver, clock: DeviceClock) -> TimedFrame | None:
         camera = next(camera for camera in self._cameras if camera.kind == frame.kind)

@@ -71,7 +71,8 @@ def simulated_config(clip: Path, fps: float | None = None, seed: int = 0) -> dic
     """
     take, rng = open_take(clip), np.random.default_rng(seed)
     hosts: dict[str, dict[str, Any]] = {"master": {"on_master": True}}
-    devices, clocks, now = {}, {}, time.perf_counter()
+    clocks: dict[str, dict[str, float]] = {}
+    devices, now = {}, time.perf_counter()
     present = [c for c in take.rig.cameras if len(take.frames_of(c)) or take.events_file(c)]
     for device in dict.fromkeys(camera.device for camera in present):
         kinds = {camera.kind for camera in present if camera.device == device}

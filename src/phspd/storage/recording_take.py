@@ -1,6 +1,7 @@
 """The recorder's MCAP files as a take: a collected folder, a node's own folder, or one file."""
 
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -43,6 +44,8 @@ class RecordingTake(TakeWithKeypoints):
         if self._absent:
             metadata["uncollected"] = ", ".join(dict.fromkeys(self._absent.values()))
         recorded = self._recorded_rig(path)
+        configured = chain(*self.log.hosts.values()) if self.log else ()
+        self._never_opened = [device for device in configured if device not in recorded.devices]
         rig = choose_recorded_rig(path, recorded, rig_file)
         super().__init__(path, path.resolve().name if path.is_dir() else path.stem, rig, metadata)
         self._indexes = {c.name: self._index(c.name) for c in recorded.cameras}
@@ -88,6 +91,9 @@ class RecordingTake(TakeWithKeypoints):
             for before in np.flatnonzero(np.diff(bounds) > 1):
                 frames = range(bounds[before] + 1, bounds[before + 1])
                 found.append(Gap(camera.name, frames, self._reason(camera.device, frames)))
+        everything = range(len(self.frames))
+        for device in self._never_opened if everything else []:
+            found.append(Gap(device, everything, self._reason(device, everything)))
         return found
 
     def _reason(self, device: str, frames: range) -> str:

@@ -9,6 +9,9 @@ import typer
 
 from phspd.errors import PhspdError
 
+SIMULATED_WAIT_S = 120.0
+"""Simulated cameras are sure to come, but first decode their clip."""
+
 
 def register(app: typer.Typer) -> None:
     app.command()(record)
@@ -64,6 +67,7 @@ def record(
         raise PhspdError("Give either the rig's TOML file or --simulate v1|v2.")
     given = {"subject": subject, "group": group, "repetition": repetition, "notes": notes}
     about = {key: value for key, value in given.items() if value is not None}
+    wait = max(wait, SIMULATED_WAIT_S) if simulate else wait
     options = TakeOptions(seconds, about, sync, infrared, allow_missing, redo, wait)
     steps = protocol_steps(protocol, subject or "") if protocol else []
     require_new_take(out / steps[0].name if steps else out, seconds, about, redo or bool(steps))
