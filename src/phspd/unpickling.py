@@ -1,7 +1,10 @@
 """Read other people's pickles as plain data, without running anything that they name."""
 
 import _codecs
+import io
+import math
 import pickle
+import zlib
 from collections import OrderedDict
 from pathlib import Path
 from typing import IO, Any
@@ -11,6 +14,8 @@ import numpy as np
 from phspd.errors import PhspdError
 
 MAX_PICKLE_BYTES = 1 << 30
+_ZLIB_START = b"\x78"
+"""How joblib's compressed files begin, and no pickle does."""
 
 
 class Inert:
@@ -24,7 +29,7 @@ class Inert:
 
 
 def read_pickle(path: Path, inert: tuple[str, ...] = (), max_bytes: int = MAX_PICKLE_BYTES) -> Any:
-    """Load containers, numbers, text and numpy arrays from a Python 2 or 3 pickle.
+    """Load containers, numbers, text and numpy arrays from a Python 2 or 3 pickle, or joblib's.
 
     Objects from the packages in `inert`, such as "chumpy", come back as `Inert`. Any other class
     or function is refused.
@@ -34,8 +39,10 @@ def read_pickle(path: Path, inert: tuple[str, ...] = (), max_bytes: int = MAX_PI
             raise PhspdError(
                 f"{path} is over {max_bytes >> 20} MB. Check that it is the right file."
             )
-        with path.open("rb") as file:
-            return _finished(_DataUnpickler(file, path, inert).load(), {})
+        content = path.read_bytes()
+        if content.startswith(_ZLIB_START):
+            content = zlib.decompressobj().decompress(content, max_bytes)
+        return _finished(_DataUnpickler(io.BytesIO(content), path, inert).load(), {})
     except PhspdError:
         raise
     except OSError as error:
@@ -72,6 +79,19 @@ class _PendingArray:
         self.values = _from_bytes(raw, element, shape, "F" if column_major else "C")
 
 
+class _JoblibArray(_PendingArray):
+    """Its values follow its description in the file, outside the pickle's own instructions."""
+
+    file: IO[bytes]
+
+    def __setstate__(self, state: Any) -> None:
+        if state.get("numpy_array_alignment_bytes") is not None:
+            self.file.read(self.file.read(1)[0])
+        element, shape = state["dtype"], state["shape"]
+        raw = self.file.read(math.prod(shape) * element.dtype.itemsize)
+        self.values = _from_bytes(raw, element, shape, state["order"])
+
+
 def _new_inert(kind: type[Inert], *_: object) -> Inert:
     return Inert.__new__(kind)
 
@@ -96,7 +116,7 @@ _RENAMED = {"__builtin__": "builtins", "copy_reg": "copyreg"}
 class _DataUnpickler(pickle.Unpickler):
     def __init__(self, file: IO[bytes], path: Path, inert: tuple[str, ...]) -> None:
         super().__init__(file, encoding="latin1")
-        self._path = path
+        self._file, self._path = file, path
         self._inert = tuple(f"{package}." for package in inert)
 
     def find_class(self, module: str, name: str) -> Any:
@@ -104,6 +124,8 @@ class _DataUnpickler(pickle.Unpickler):
         full_name = f"{module}.{name}"
         if full_name in _ALLOWED:
             return _ALLOWED[full_name]
+        if full_name == "joblib.numpy_pickle.NumpyArrayWrapper":
+            return type("JoblibArray", (_JoblibArray,), {"file": self._file})
         if full_name.startswith(self._inert):
             return type("Inert", (Inert,), {"class_name": full_name})
         raise PhspdError(

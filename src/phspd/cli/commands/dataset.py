@@ -5,6 +5,8 @@ from typing import Annotated
 
 import typer
 
+from phspd.annotation.building.settings import Compute
+from phspd.cli.commands.build import ColorChoice, DatasetOut, Scheduler, WorkerCount, report
 from phspd.errors import PhspdError
 from phspd.text import align_columns, printable
 
@@ -15,6 +17,7 @@ def register(app: typer.Typer) -> None:
     group = typer.Typer(no_args_is_help=True, help="Describe, verify and import datasets.")
     group.command()(info)
     group.command()(verify)
+    group.command("import")(import_published)
     app.add_typer(group, name="dataset")
 
 
@@ -42,3 +45,26 @@ def verify(dataset: DatasetArgument) -> None:
             f"{dataset} is damaged. Copy these files again, or delete them and rebuild:{listed}"
         )
     typer.echo(f"Every file of {dataset} matches its checksum.")
+
+
+def import_published(
+    source: Annotated[
+        Path,
+        typer.Argument(
+            metavar="SOURCE", help="A PHSPD v1 root, or the training copy (dataset1, dataset2)."
+        ),
+    ],
+    out: DatasetOut,
+    body: Annotated[
+        list[Path] | None,
+        typer.Option(help="SMPL's model files, once each. They name the body and allow fusion."),
+    ] = None,
+    color: ColorChoice = "all",
+    workers: WorkerCount = None,
+    scheduler: Scheduler = None,
+) -> None:
+    """Pack PHSPD with its published labels, adding to what the dataset holds already."""
+    from phspd.annotation.building.importing import import_dataset
+
+    compute = Compute(workers, scheduler)
+    report(import_dataset(source, out, body or (), color, compute, show_progress=True), out)

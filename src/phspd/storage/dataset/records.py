@@ -84,7 +84,7 @@ class Pack(Struct, frozen=True):
     files: dict[str, PackedFile]
 
 
-class About(Struct, frozen=True):
+class About(Struct, frozen=True, forbid_unknown_fields=True):
     """What the data card and the Croissant metadata say."""
 
     name: str = "Human shape from polarization"

@@ -1,0 +1,118 @@
+"""`phspd build`"""
+
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+
+from phspd.annotation.building.settings import BuildSettings, ColorViews, Compute
+from phspd.annotation.normals.settings import NormalSettings
+from phspd.annotation.settings import AnnotationSettings, Recipe
+from phspd.cli import options
+from phspd.text import align_columns, printable
+
+if TYPE_CHECKING:
+    from phspd.annotation.building.report import BuildReport
+
+DatasetOut = Annotated[Path, typer.Option(metavar="DATASET", help="The dataset's folder.")]
+WorkerCount = Annotated[
+    int | None,
+    typer.Option(min=0, help="Local processes: by default one a core; 0 works in this one."),
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")
+]
+ColorChoice = Annotated[
+    ColorViews, typer.Option(case_sensitive=False, help="Which colour views to pack.")
+]
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(build)
+
+
+def build(
+    takes: Annotated[
+        Path, typer.Argument(metavar="TAKES", help="A folder of takes, or a PHSPD root.")
+    ],
+    out: DatasetOut,
+    subjects: Annotated[
+        Path | None,
+        typer.Option(metavar="CSV", help="Gender, body and consent. By default subjects.csv."),
+    ] = None,
+    blur_faces: Annotated[
+        bool | None,
+        typer.Option("--blur-faces/--no-blur-faces", help="By default as in the last build."),
+    ] = None,
+    about: Annotated[
+        Path | None,
+        typer.Option(metavar="TOML", help="Name, licence and so on. By default about.toml."),
+    ] = None,
+    color: ColorChoice = "all",
+    workers: WorkerCount = None,
+    scheduler: Scheduler = None,
+    rig: options.RigFile = None,
+    frames: options.Frames = None,
+    devices: options.Devices = None,
+    body: options.BodyFile = None,
+    recipe: options.RecipeChoice = "tuned",
+    keypoints: options.KeypointChoice = None,
+    openpose_models: options.OpenPoseModels = None,
+    shape: Annotated[
+        Path | None,
+        typer.Option(metavar="LABELS", help="For takes of one subject: keep these labels' shape."),
+    ] = None,
+    pictures: Annotated[int, typer.Option(min=0, help="Frames to draw of each new take.")] = 0,
+    gpu: options.Gpu = None,
+    normals: Annotated[
+        Recipe | None, typer.Option(case_sensitive=False, help="By default as --recipe.")
+    ] = None,
+) -> None:
+    """Annotate every take, fuse normals and pack a dataset. Repeat it to resume or update."""
+    from phspd.annotation.building.build import build_dataset
+
+    wanted, betas = options.parse_frames(frames), _read_shape(shape, body)
+    settings = BuildSettings(
+        AnnotationSettings(recipe, keypoints, wanted, body, betas, gpu, openpose_models, pictures),
+        NormalSettings(normals or recipe),
+        rig,
+        options.parse_names(devices),
+        color,
+        subjects,
+        blur_faces,
+        about,
+    )
+    report(build_dataset(takes, out, settings, Compute(workers, scheduler), True), out)
+
+
+def _read_shape(labels: Path | None, body: Path | None) -> tuple[float, ...] | None:
+    if labels is None:
+        return None
+    from phspd.body.loading import body_for_labels
+    from phspd.storage.labels import read_labels
+
+    known = read_labels(labels)
+    body_for_labels(known.body_model, body)
+    return tuple(known.betas.tolist())
+
+
+def report(result: "BuildReport", out: Path) -> None:
+    """Exits with an error if any take failed."""
+    from phspd.annotation.building.report import failures_file
+
+    skips = (f"{take} is skipped: {reason}." for take, reason in result.skipped.items())
+    for note in (*skips, *result.notes):
+        typer.echo(f"Note: {printable(note)}", err=True)
+    manifest = result.manifest
+    frames, current = sum(pack.frames for pack in manifest.takes), len(manifest.takes)
+    typer.echo(f"Built {len(result.built)} takes; {current - len(result.built)} were up to date.")
+    typer.echo(
+        f"{out} has {frames:,} frames of {current} takes: revision {manifest.revision}, "
+        f"fingerprint {manifest.fingerprint}."
+    )
+    if result.failures:
+        rows = [[printable(take), printable(error)] for take, error in result.failures.items()]
+        table = "\n".join(align_columns([["Take", "Error"], *rows]))
+        count = f"{len(rows)} takes failed, as listed in {failures_file(out)}:"
+        typer.echo(f"\n{count}\n{table}", err=True)
+        raise typer.Exit(1)
