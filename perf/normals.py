@@ -128,11 +128,11 @@ def truth(data: Path, work: Path) -> None:
 
 
 def own_normals(camera: Camera, depth: np.ndarray) -> np.ndarray:
-    """By Sobel differences of the smoothed points, where a whole 9x9 patch is one surface."""
-    points = cv2.GaussianBlur(camera.pixel_rays * depth[..., None], (7, 7), 2)
+    """By Sobel differences of the smoothed points, where a whole 15x15 patch is one surface."""
+    points = cv2.GaussianBlur(camera.pixel_rays * depth[..., None], (15, 15), 3.5)
     normals = unit(np.cross(cv2.Sobel(points, -1, 0, 1), cv2.Sobel(points, -1, 1, 0)))
-    spread = cv2.morphologyEx(depth, cv2.MORPH_GRADIENT, np.ones((9, 9), np.uint8))
-    return normals * ((depth > 0) & (spread < 0.05))[..., None]
+    spread = cv2.morphologyEx(depth, cv2.MORPH_GRADIENT, np.ones((15, 15), np.uint8))
+    return normals * ((depth > 0) & (spread < 0.07))[..., None]
 
 
 def real(data: Path, work: Path) -> None:

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from phspd.errors import PhspdError, UnreadableFrameError
-from phspd.files import atomic_path, read_json, require_version, write_json
+from phspd.files import read_json, require_version, write_bytes, write_json
 from phspd.geometry.mesh import unit
 from phspd.storage.images import read_image, write_image
 from phspd.storage.tables import write_table
@@ -107,10 +107,12 @@ class NormalsFolder:
             self._file("confidence", frame), cv2.convertScaleAbs(result.confidence, alpha=255)
         )
         for camera, mask in result.masks.items():
-            write_image(self._file(f"masks/{camera}", frame), mask.view(np.uint8) * np.uint8(255))
-        with atomic_path(self._file("points", frame, ".ply")) as partial:
-            header = _PLY_HEADER.format(len(result.points)).encode()
-            partial.write_bytes(header + result.points.astype("<f4").tobytes())
+            # One bit a pixel halves the time, and OpenCV still reads it as 0 and 255.
+            _, encoded = cv2.imencode(".png", mask.view(np.uint8), [cv2.IMWRITE_PNG_BILEVEL, 1])
+            write_bytes(self._file(f"masks/{camera}", frame), encoded.tobytes())
+        header = _PLY_HEADER.format(len(result.points)).encode()
+        cloud = header + result.points.astype("<f4").tobytes()
+        write_bytes(self._file("points", frame, ".ply"), cloud)
         record = {"inputs": inputs, "reason": "", "coverage": round(result.coverage, 4)}
         write_json(self._record_file(frame), record | {"boxes": result.boxes})
 

@@ -6,7 +6,7 @@ Normals are averaged, never positions, so an offset between two views leaves no 
 import cv2
 import numpy as np
 
-from phspd.annotation.normals.sight import Sight, without_specks
+from phspd.annotation.normals.sight import Sight
 from phspd.annotation.normals.splatting import FAR, Discs
 from phspd.annotation.normals.surfels import Surfels
 from phspd.geometry.mesh import unit
@@ -19,8 +19,9 @@ THICKNESS_M = 0.025
 EDGE_M = 0.05
 """A step in depth beyond this is an edge, and a surface this far behind the body is hidden."""
 LEAST_SUPPORT = 0.4
+OUTLINE_SUPPORT = 2.0
+"""Neighbouring frames alone need this much to widen the outline: their errors would blur it."""
 HALF_CONFIDENCE_DEG = 10.0
-_CROSS = cv2.getStructuringElement(cv2.MORPH_CROSS, (3, 3))
 
 
 def blend_normals(
@@ -28,35 +29,30 @@ def blend_normals(
 ) -> tuple[np.ndarray, np.ndarray]:
     """Over `sight.pixels`, camera-frame normals and confidence; both zero where nothing is seen."""
     discs = [Discs.of(surfels, sight.grid.cells, sight.window) for surfels in (own, *neighbours)]
-    front = _front_surface(sight, discs)
+    front, measured = _front_surface(sight, discs)
     sums = np.zeros((*front.shape, 4), np.float32)
     for each in discs:
         each.add_normals(BLEND_RADIUS, front, THICKNESS_M, sums)
     support = sums[..., 3]
-    seen = without_specks((support > LEAST_SUPPORT) & (front < FAR))
+    needed = np.where(measured | (sight.body_depth < FAR), LEAST_SUPPORT, OUTLINE_SUPPORT)
+    seen = sight.attached(support > needed)
     # A blank cell on the far side of each edge keeps every later step from mixing the two sides.
     depth = np.where(seen, front, FAR)
-    seen &= depth - cv2.erode(depth, _CROSS) < EDGE_M
+    seen &= depth - cv2.erode(depth, np.ones((3, 3), np.uint8)) < EDGE_M
 
     R = sight.grid.camera.T_camera_world[:3, :3]
     normals = unit(cv2.transform(sums, np.column_stack([R, np.zeros(3)]))) * seen[..., None]
     confidence = _confidence(normals, support)
     normals = unit(_denoised(normals, depth, seen))
-    kept = sight.enlarged(seen.astype(np.float32)) > 0.5
+    kept = sight.enlarged(seen.astype(np.float32)) > 0.35
     return unit(sight.enlarged(normals)) * kept[..., None], sight.enlarged(confidence) * kept
 
 
-def _front_surface(sight: Sight, discs: list[Discs]) -> np.ndarray:
-    """The frame's own views give the outline. Its neighbours fill holes, over the body only."""
-    front, free = np.full(sight.body_depth.shape, FAR), sight.unobstructed
-    for each in discs:
-        nearest = each.nearest_depth(SOLID_RADIUS)
-        front = np.where(free & (nearest < sight.body_depth + EDGE_M), nearest, front)
-        holes = cv2.morphologyEx(
-            (front < FAR).view(np.uint8), cv2.MORPH_CLOSE, _CROSS, iterations=2
-        )
-        free = sight.unobstructed & (front == FAR) & ((sight.body_depth < FAR) | (holes > 0))
-    return front
+def _front_surface(sight: Sight, discs: list[Discs]) -> tuple[np.ndarray, np.ndarray]:
+    """The depth of the nearest surface, and where the frame's own views give it."""
+    depths = [each.nearest_depth(SOLID_RADIUS) for each in discs]
+    shown = [sight.unobstructed & (d < np.minimum(sight.body_depth + EDGE_M, FAR)) for d in depths]
+    return np.select(shown, depths, FAR), shown[0]
 
 
 def _denoised(normals: np.ndarray, depth: np.ndarray, seen: np.ndarray) -> np.ndarray:

@@ -2,6 +2,7 @@
 
 import hashlib
 import threading
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -54,10 +55,14 @@ class NormalFusion:
         body: Body,
         settings: NormalSettings | None = None,
         lags_s: dict[str, float] | None = None,
+        devices: Iterable[str] | None = None,
     ):
-        """`lags_s`: by how long each depth camera precedes the label, if it has no timestamps."""
+        """`lags_s`: by how long each depth camera precedes the label, if it has no timestamps.
+        `devices`: those whose depth is fused, by default all; any camera can still be the target.
+        """
         take.require_calibration()
-        if not take.rig.of_kind("depth"):
+        sources = (take.rig if devices is None else take.rig.only_devices(devices)).of_kind("depth")
+        if not sources:
             raise PhspdError(f"{take.path} has no depth camera to fuse. Check the rig and devices.")
         if not labels.accepted.any():
             raise PhspdError(f"No label of {take.path} is accepted. Annotate the take again.")
@@ -66,7 +71,7 @@ class NormalFusion:
         others = (*take.rig.of_kind("polarization"), *take.rig.of_kind("color"))
         self.cameras = tuple(dict.fromkeys([self.target, *others]))
         """Those that get a mask, starting with the target."""
-        self._measurer = Measurer(take, labels, body, lags_s or {})
+        self._measurer = Measurer(take, sources, labels, body, lags_s or {})
         self._tuned = self.settings.recipe == "tuned"
         self.neighbours = self.settings.neighbours if self._tuned else 0
         aligns = self._tuned and self.settings.align
@@ -75,7 +80,8 @@ class NormalFusion:
         self._rows = {frame: row for row, frame in enumerate(self._measurer.labels.frame.tolist())}
         self._slot = lru_cache(2 * MOST_NEIGHBOURS + MAX_THREADS + 2)(lambda _row: _Slot())
         self._slots_lock = threading.Lock()
-        self._take_digest = hashlib.sha256(repr((self.settings, rig_to_json(take.rig))).encode())
+        choices = self.settings, [camera.name for camera in sources], rig_to_json(take.rig)
+        self._take_digest = hashlib.sha256(repr(choices).encode())
         self._take_digest.update(self._measurer.body.rest_vertices.numpy().round(5).tobytes())
 
     def frame(self, frame: int) -> FrameNormals:
@@ -145,7 +151,7 @@ class NormalFusion:
             sight = Sight.of(grid, points, (then.vertices, self._measurer.body.faces), obstacles)
             masks[camera.name] = np.zeros((camera.height, camera.width), bool)
             if sight is not None:
-                masks[camera.name][sight.pixels.slices] = sight.mask(points, spacing)
+                masks[camera.name][sight.pixels.slices] = sight.mask(spacing)
             sights.append(sight)
         return masks, sights[0]
 

@@ -11,10 +11,13 @@ from phspd.body.model import Body
 from phspd.errors import UnreadableFrameError
 from phspd.geometry.camera import Camera
 from phspd.geometry.planes import Floor
+from phspd.geometry.triangulation import length
 from phspd.storage.labels import Labels
 from phspd.storage.take import Take
 
 HALF_TRUST_M = 0.04
+SNUG_M = 0.03
+LEAST_WRAP_COSINE = 0.25
 
 
 @dataclass(frozen=True)
@@ -31,8 +34,15 @@ class FrameViews:
 
 
 class Measurer:
-    def __init__(self, take: Take, labels: Labels, body: Body, lags_s: dict[str, float]):
-        self.take, self.labels = take, labels.select(labels.accepted)
+    def __init__(
+        self,
+        take: Take,
+        sources: tuple[Camera, ...],
+        labels: Labels,
+        body: Body,
+        lags_s: dict[str, float],
+    ):
+        self.take, self.sources, self.labels = take, sources, labels.select(labels.accepted)
         self.body = MovingBody(body, self.labels)
         self.floor = None
         if labels.up is not None and labels.floor_height is not None:
@@ -46,7 +56,7 @@ class Measurer:
         posed = self.body.at(row, distinct)
         instants = {c.name: posed[i] for c, i in zip(self.take.rig.cameras, index, strict=True)}
         views, problems = [], []
-        for camera in self.take.rig.of_kind("depth"):
+        for camera in self.sources:
             try:
                 depth = self.take.depth(camera, int(self.labels.frame[row]))
             except UnreadableFrameError as error:
@@ -62,10 +72,10 @@ class Measurer:
             anchors = nearest_vertices(view)
             worn = anchors >= 0
             pixels = view.pixels.rows[worn], view.pixels.columns[worn]
-            if surfels := fit_surfels(view.camera, view.depth, *pixels, anchors[worn]):
-                found[view.camera.name] = self.carry(
-                    surfels, view.body, frame.instants[camera.name]
-                )
+            surfels = fit_surfels(view.camera, view.depth, *pixels, anchors[worn])
+            if surfels := surfels[np.flatnonzero(_wraps(surfels, view.body.vertices))]:
+                then = frame.instants[camera.name]
+                found[view.camera.name] = self.carry(surfels, view.body, then)
         return found
 
     def carry(self, surfels: Surfels, start: Instant, end: Instant) -> Surfels:
@@ -85,6 +95,14 @@ def joined_views(views: dict[str, Surfels], shifts: dict[str, np.ndarray]) -> Su
     return Surfels.joined(
         [replace(each, points=each.points + shifts.get(name, 0)) for name, each in views.items()]
     )
+
+
+def _wraps(surfels: Surfels, vertices: np.ndarray) -> np.ndarray:
+    """Loose clothes face away from the body. A seat or a table that it touches does not."""
+    outward = surfels.points - vertices.take(surfels.anchors, 0)
+    distance = length(outward)
+    along = np.einsum("nc,nc->n", outward, surfels.facing)
+    return (distance < SNUG_M) | (along > LEAST_WRAP_COSINE * distance)
 
 
 def _offsets(take: Take, camera: Camera, labels: Labels, lags_s: dict[str, float]) -> np.ndarray:

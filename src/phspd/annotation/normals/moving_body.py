@@ -11,11 +11,14 @@ from phspd.fitting.parameters import minus, plus
 from phspd.fitting.timeline import MAX_GAP_S, Timeline
 from phspd.storage.labels import Labels
 
+MOST_CLOTHING_M = 0.015
+"""The body decides what is hidden, so it must stay inside the clothes even where they swing."""
+
 
 @dataclass(frozen=True)
 class Instant:
     vertices: np.ndarray
-    """(V, 3), with the fitted clothes if the labels have them."""
+    """(V, 3), with a thin layer of the fitted clothes if the labels have them."""
     keypoints: np.ndarray
     R_world_joint: np.ndarray
 
@@ -28,7 +31,11 @@ class MovingBody:
         self._betas = torch.from_numpy(labels.betas)
         table = np.hstack([labels.transl, labels.pose.reshape(len(labels), 72)])
         self._table = torch.from_numpy(table)
-        clothing = None if labels.clothing is None else torch.from_numpy(labels.clothing)
+        clothing = (
+            None
+            if labels.clothing is None
+            else torch.from_numpy(labels.clothing).clip(max=MOST_CLOTHING_M)
+        )
         self.rest_vertices = body.rest_vertices(self._betas, clothing)
         self._landmarks = keypoint_landmarks(body)
         self._rest_landmarks = self._landmarks.shaped(self._betas)

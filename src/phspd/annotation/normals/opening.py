@@ -44,16 +44,15 @@ def open_fusion(
 
     corrected = file.parent / RIG_FILE
     if rig is None and record and corrected.exists():
-        opened = _with_polarization(open_take(take, name, corrected), take, name)
+        annotated = open_take(take, name, corrected)
+        opened, devices = (
+            _with_other_cameras(annotated, take, name),
+            devices or annotated.rig.devices,
+        )
     else:
         opened = open_take(take, name, rig)
-    if devices is not None:
-        # The option chooses among the depth devices: the target keeps its place.
-        chosen = opened.rig.only_devices(devices).cameras
-        cameras = (c for c in opened.rig.cameras if c in chosen or c.kind != "depth")
-        opened.rig = replace(opened.rig, cameras=tuple(cameras))
     model = body_for_labels(fitted.body_model, body)
-    return NormalFusion(opened, fitted, model, settings, record.get("lags_s"))
+    return NormalFusion(opened, fitted, model, settings, record.get("lags_s"), devices)
 
 
 def _read_record(path: Path) -> dict[str, Any]:
@@ -65,21 +64,19 @@ def _read_record(path: Path) -> dict[str, Any]:
     return record
 
 
-def _with_polarization(annotated: Take, path: Path, name: str | None) -> Take:
-    """Labels made with `--devices` may have left the polarization camera out of their rig."""
-    if annotated.rig.of_kind("polarization"):
-        return annotated
+def _with_other_cameras(annotated: Take, path: Path, name: str | None) -> Take:
+    """Labels made with `--devices` have a rig without the other cameras, perhaps the target."""
     try:
         whole = open_take(path, name)
-    except PhspdError:
+    except PhspdError:  # the take has no calibration of its own
         return annotated
-    places = {camera.name: camera.position for camera in whole.rig.cameras}
+    own = {camera.name: camera for camera in whole.rig.cameras}
+    corrected = {camera.name: camera for camera in annotated.rig.cameras}
     same_world = whole.rig.calibrated and all(
-        np.linalg.norm(camera.position - places.get(camera.name, np.inf)) < SAME_PLACE_M
-        for camera in annotated.rig.cameras
+        key in own and np.linalg.norm(camera.position - own[key].position) < SAME_PLACE_M
+        for key, camera in corrected.items()
     )
-    if not same_world:
+    if not same_world or len(own) == len(corrected):
         return annotated
-    cameras = (*whole.rig.of_kind("polarization"), *annotated.rig.cameras)
-    whole.rig = replace(annotated.rig, cameras=cameras)
+    whole.rig = replace(annotated.rig, cameras=tuple((own | corrected).values()))
     return whole

@@ -16,7 +16,6 @@ CELL_M = 0.0045
 """Depth pixels are 5 to 7 mm apart on the person, so a finer grid than this would add nothing."""
 OBSTACLE_GAP_M = 0.1
 """Only what is this far in front of the person hides them: nearer things may be their own hem."""
-SPECK_CELLS = 20
 
 
 @dataclass(frozen=True)
@@ -45,6 +44,8 @@ class Sight:
     """In cells."""
     body_depth: np.ndarray
     """Of the fitted body, or `FAR`."""
+    point_depth: np.ndarray
+    """Of any one measured point in each cell, or `FAR`."""
     unobstructed: np.ndarray
 
     @staticmethod
@@ -55,13 +56,14 @@ class Sight:
         window = Window.around(grid.cells, np.concatenate([body[0][::2], points[::8]]), margin=8)
         if not window.width * window.height:
             return None
-        depth = render_depth(grid.cells, *body, window)
-        on_body = depth > 0
-        behind = np.where(on_body, depth, depth.min(initial=depth.max(), where=on_body))
-        in_front = _obstacle_depth(grid.cells, window, obstacles, float(depth.max()))
-        return Sight(
-            grid, window, np.where(on_body, depth, FAR), in_front > behind - OBSTACLE_GAP_M
-        )
+        body_depth = render_depth(grid.cells, *body, window)
+        body_depth[body_depth == 0] = FAR
+        point_depth = _point_depth(grid.cells, window, points)
+        person = np.minimum(body_depth, cv2.erode(point_depth, np.ones((7, 7), np.uint8)))
+        farthest = float(person.max(initial=0, where=person < FAR))
+        in_front = _obstacle_depth(grid.cells, window, obstacles, farthest)
+        unobstructed = in_front > np.minimum(person, farthest) - OBSTACLE_GAP_M
+        return Sight(grid, window, body_depth, point_depth, unobstructed)
 
     @property
     def pixels(self) -> Window:
@@ -74,35 +76,39 @@ class Sight:
         _, _, width, height = self.pixels
         return cv2.resize(cells, None, fx=self.grid.step, fy=self.grid.step)[:height, :width]
 
-    def mask(self, points: np.ndarray, spacing: float) -> np.ndarray:
+    def mask(self, spacing: float) -> np.ndarray:
         """Over `pixels`, the outline of measured points that are about `spacing` metres apart.
 
         The body fills what no depth camera saw, but only its core: its outline is a guess.
         """
-        cells, depth = self.grid.cells.project(points)
-        column, row = (
-            np.rint(cells[:, 0]) - self.window.left,
-            np.rint(cells[:, 1]) - self.window.top,
-        )
-        inside = (column >= 0) & (column < self.window.width) & (depth > 0.05)
-        inside &= (row >= 0) & (row < self.window.height)
-        hit = np.zeros(self.body_depth.shape, np.uint8)
-        hit[row[inside].astype(int), column[inside].astype(int)] = 1
-        gap = spacing * self.grid.cells.K[0, 0] / max(float(np.median(depth[::16])), 0.3)
+        hit = (self.point_depth < FAR).view(np.uint8)
+        gap = spacing * self.grid.cells.K[0, 0] / max(float(self.point_depth.min()), 0.5)
         core = cv2.erode((self.body_depth < FAR).view(np.uint8), _disc(1.5 * gap))
         closed = cv2.morphologyEx(hit | core, cv2.MORPH_CLOSE, _disc(1.3 * gap))
-        visible = without_specks(closed.view(bool) & self.unobstructed)
+        visible = self.attached(closed.view(bool) & self.unobstructed)
         # Rounding points to cells has grown the outline a little, which the high level takes back.
         return self.enlarged(cv2.blur(visible * np.uint8(255), (3, 3))) > 160
 
-
-def without_specks(cells: np.ndarray) -> np.ndarray:
-    _, pieces, stats, _ = cv2.connectedComponentsWithStats(cells.view(np.uint8))
-    return cells & (stats[:, cv2.CC_STAT_AREA] >= SPECK_CELLS).take(pieces)
+    def attached(self, cells: np.ndarray) -> np.ndarray:
+        """Without the pieces that lie wholly off the body: bits of furniture or floor."""
+        count, pieces = cv2.connectedComponents(cells.view(np.uint8))
+        on_body = np.bincount(pieces[self.body_depth < FAR], minlength=count) > 0
+        return cells & on_body.take(pieces)
 
 
 def _disc(radius: float) -> np.ndarray:
     return cv2.getStructuringElement(cv2.MORPH_ELLIPSE, (2 * max(round(radius), 1) + 1,) * 2)
+
+
+def _point_depth(camera: Camera, window: Window, points: np.ndarray) -> np.ndarray:
+    pixels, depth = camera.project(points)
+    column, row = np.rint(pixels[:, 0]) - window.left, np.rint(pixels[:, 1]) - window.top
+    inside = (column >= 0) & (column < window.width) & (row >= 0) & (row < window.height)
+    inside &= depth > 0.05
+    image = np.full(window.height * window.width, FAR)
+    cells = row[inside].astype(np.intp) * window.width + column[inside].astype(np.intp)
+    image[cells] = depth[inside]
+    return image.reshape(window.height, window.width)
 
 
 def _obstacle_depth(

@@ -9,6 +9,8 @@ from phspd.geometry.camera import Array, Camera, transform_points
 
 STEEPEST_SLOPE = 4.0
 """Depth that changes faster than this, 76°, between neighbouring pixels is an edge."""
+LEAST_COSINE = 0.3
+"""Seen more obliquely, a surface cannot be told from flying pixels that trail off an outline."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +67,7 @@ def fit_surfels(
         np.square(np.square(support)) * depth_noise(2.5) / depth_noise(z),
         anchors,
     )
-    return surfels[np.flatnonzero(support > 0)]
+    return surfels[np.flatnonzero((support > 0) & (cosine > LEAST_COSINE))]
 
 
 def depth_noise(z: Array) -> Array:

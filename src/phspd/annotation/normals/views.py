@@ -15,7 +15,7 @@ from phspd.geometry.planes import Floor
 FINEST_PITCH_M = 0.004
 """Closer pixels than this, as in depth resampled to a colour image, add time but no detail."""
 ANCHOR_CELL_M = 0.02
-CLOTHES_REACH_M = 0.25
+CLOTHES_REACH_M = 0.45
 """From the body to the hem of a swinging skirt or coat."""
 OBSTACLE_STEP_PX = 4
 
