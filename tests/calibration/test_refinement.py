@@ -80,10 +80,19 @@ def test_a_knocked_device_is_put_back_and_the_rest_stay_put(rig, device):
             assert millimetres_off(true, rig, camera.name) > 20
             assert millimetres_off(true, check.rig, camera.name) < 4
         else:
-            assert check.rig[camera.name] is camera
-    (correction,) = check.corrections
+            assert np.array_equal(check.rig[camera.name].T_camera_world, camera.T_camera_world)
+    (correction,) = [c for c in check.corrections if c.shift_m]
     assert correction.move_m > 0.02 and correction.move_sigma_m < 0.003
-    assert check.messages[0].startswith(f"{device}_depth disagreed")
+    assert any(message.startswith(f"{device}_depth had moved") for message in check.messages)
+
+
+def test_a_knock_is_told_from_the_other_cameras_biases():
+    biases = {"kinect1_depth": 0.01, "kinect3_depth": -0.008}
+    true = knocked(V1, "kinect2")
+    true = Rig(tuple(replace(c, depth_bias=biases.get(c.name, 0.0)) for c in true.cameras))
+    check = alternate(true, V1)
+    assert [c.camera for c in check.corrections if c.shift_m] == ["kinect2_depth"]
+    assert max(millimetres_off(true, check.rig, c.name) for c in V1.of_kind("depth")) < 4
 
 
 def test_a_depth_bias_is_corrected():
@@ -91,7 +100,8 @@ def test_a_depth_bias_is_corrected():
     true = Rig(tuple(biased))
     check = alternate(true, V1)
     assert millimetres_off(true, check.rig, "kinect3_depth") < 3
-    assert check.rig["kinect3_depth"].depth_bias > 0.005
+    assert check.rig["kinect3_depth"].depth_bias == pytest.approx(0.015, abs=0.002)
+    assert "too far, and was corrected" in check.messages[-2]
 
 
 def test_two_cameras_share_the_correction_and_say_so():

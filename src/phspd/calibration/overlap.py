@@ -5,7 +5,7 @@ for all of them, so only the differences between cameras, at one place in one fr
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -49,9 +49,13 @@ class Overlap:
     regions: np.ndarray
     """(G,) coarse parts of the body, within which errors repeat from frame to frame."""
 
+    def after(self, steps: np.ndarray) -> "Overlap":
+        """As it would be with the cameras changed by (C, TERMS) `steps`."""
+        return replace(self, heights=self.heights + np.einsum("gct,ct->gc", self.jacobian, steps))
+
     def gaps(self, steps: np.ndarray, weights: np.ndarray) -> np.ndarray:
         """(G, C) each camera's height above the others' mean, after (C, TERMS) `steps`."""
-        heights = self.heights + np.einsum("gct,ct->gc", self.jacobian, steps)
+        heights = self.after(steps).heights
         return heights - (weights * heights).sum(1, keepdims=True) / weights.sum(1, keepdims=True)
 
     def hessian(self, weights: np.ndarray) -> np.ndarray:

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 from threadpoolctl import threadpool_limits
 
-from phspd.calibration.overlap import TERMS, BodyView, Overlap, find_overlap
+from phspd.calibration.blame import explain
+from phspd.calibration.overlap import BodyView, find_overlap
 from phspd.errors import PhspdError
 from phspd.geometry.camera import Camera, transform_points
 from phspd.geometry.rig import Rig
@@ -14,16 +15,9 @@ from phspd.geometry.rigid import transform_to_vector, vector_to_transform
 
 __all__ = ["BodyView", "Correction", "RigCheck", "check_rig", "move_points"]
 
-KNOCK = np.array([*[np.radians(0.7)] * 3, 0.02, 0.02, 0.02, 0.01])
-"""Sigmas of the terms of a camera that has moved. They settle what the person cannot show."""
-NOISE_M = 0.006
-"""Of one place's gap. A gap twice this counts half."""
-PLACES_PER_SAMPLE = 8
-"""Errors at neighbouring places and in nearby frames are alike, so this many count as one."""
 TOLERANCE_M = 0.003
 ONE_FRAME_TOLERANCE_M = 0.006
 """Added to the tolerance, divided by the frames: one pose cannot average out a sensor's quirks."""
-SIGNIFICANCE = 2.5
 SETTLED_M = 0.001
 MAX_MOVE_M = 0.08
 MAX_STRAY_M = 0.04
@@ -44,9 +38,14 @@ class Correction:
     """The three parts of that move. They trade off, so each is less certain than the move."""
 
     def __str__(self) -> str:
+        if not self.shift_m:
+            return (
+                f"{self.camera} read {1000 * abs(self.bias_m):.1f} ± {1000 * self.move_sigma_m:.1f} "
+                f"mm too {'far' if self.bias_m > 0 else 'near'}, and was corrected."
+            )
         return (
-            f"{self.camera} disagreed with the other cameras, and its points on the person were "
-            f"moved by {1000 * self.move_m:.0f} ± {1000 * self.move_sigma_m:.0f} mm (position "
+            f"{self.camera} had moved. Its points on the person were "
+            f"corrected by {1000 * self.move_m:.0f} ± {1000 * self.move_sigma_m:.0f} mm (position "
             f"{1000 * self.shift_m:.0f} mm, angle {np.degrees(self.turn_rad):.2f}°, depth bias "
             f"{1000 * self.bias_m:+.0f} mm)."
         )
@@ -80,29 +79,30 @@ def check_rig(rig: Rig, views: Sequence[BodyView], original: Rig | None = None) 
     if len(checked) < 2:
         return RigCheck(rig, (), notes, False)
 
-    so_far = np.array([_terms_between(original[camera.name], camera) for camera in cameras])
+    # Each round judges the original rig afresh, so that a wrong first guess can be taken back.
+    firsts = [original[camera.name] for camera in cameras]
+    so_far = np.array([_terms_between(*pair) for pair in zip(firsts, cameras, strict=True)])
     tolerance = TOLERANCE_M + ONE_FRAME_TOLERANCE_M / len({view.frame for view in views})
-    fit = _choose_and_fit(overlap, so_far, checked, tolerance)
-    samples = [_sample(camera, views) for camera in cameras]
-    moved = [_stepped(camera, step) for camera, step in zip(cameras, fit.steps, strict=True)]
-    changed = any(_move(*pair) > SETTLED_M for pair in zip(samples, cameras, moved, strict=True))
-    corrected = rig
-    for index in fit.free if changed else ():
-        corrected = _with_device_moved(corrected, cameras[index], moved[index])
+    found = explain(overlap.after(-so_far), checked, so_far, tolerance)
+    if found is None:
+        return RigCheck(rig, (), notes, False)
 
+    samples, corrected = [_sample(camera, views) for camera in cameras], original
+    for first, step in zip(firsts, found.steps, strict=True):
+        corrected = _with_device_stepped(corrected, first, step)
+    moves = (_move(p, c, corrected[c.name]) for p, c in zip(samples, cameras, strict=True))
+    changed = max(moves) > SETTLED_M
+    corrected, covariance = corrected if changed else rig, found.covariance()
     corrections = tuple(
-        _correction(
-            original[cameras[i].name], corrected[cameras[i].name], samples[i], fit.covariance(i)
-        )
-        for i in sorted(fit.free)
-        if changed or so_far[i].any()
+        _correction(firsts[i], corrected[firsts[i].name], samples[i], covariance[i, :, i])
+        for i in checked
+        if corrected is not original
     )
     _refuse_large(corrections, len(checked))
-    if corrections and len(corrections) == len(checked):
-        notes += (
-            "No majority of the cameras agreed, so the world is their mean. Calibrate again.",
-        )
-    return RigCheck(corrected, corrections, (*map(str, corrections), *notes), changed)
+    if found.sigmas[checked, 0].all():
+        notes += ("No majority of the cameras agreed, so all were moved. Calibrate again.",)
+    told = (str(correction) for correction in corrections if correction.move_m > SETTLED_M)
+    return RigCheck(corrected, corrections, (*told, *notes), changed)
 
 
 def move_points(points: np.ndarray, old: Camera, new: Camera) -> np.ndarray:
@@ -110,69 +110,6 @@ def move_points(points: np.ndarray, old: Camera, new: Camera) -> np.ndarray:
     local = transform_points(old.T_camera_world, points)
     local = local * (1 - (new.depth_bias - old.depth_bias) / local[..., 2:])
     return transform_points(new.T_world_camera, local)
-
-
-class _Fit:
-    """The steps of the `free` cameras that close the gaps, while the others stay put."""
-
-    def __init__(
-        self, overlap: Overlap, so_far: np.ndarray, free: Collection[int], start: np.ndarray
-    ):
-        self.overlap, self.free, self.steps, self._so_far = overlap, free, start, so_far
-        for _ in range(3 if free else 1):
-            gaps = overlap.gaps(self.steps, overlap.weights)
-            self.weights = overlap.weights / (1 + (gaps / (2 * NOISE_M)) ** 2)
-            self.hessian = overlap.hessian(self.weights)
-            self.gradients = overlap.gradients(np.zeros_like(start), self.weights)
-            self.steps = self.solve(free)[0]
-
-    def solve(self, free: Collection[int]) -> tuple[np.ndarray, float]:
-        """With the present weights: the (C, TERMS) steps, and how much they lower the cost."""
-        terms, inverse, prior = self._system(free)
-        gradient = self.gradients.sum(axis=0)[terms] + prior * self._so_far.ravel()[terms]
-        steps = np.zeros(self._so_far.size)
-        steps[terms] = -inverse @ gradient
-        return steps.reshape(-1, TERMS), float(gradient @ inverse @ gradient)
-
-    def covariance(self, camera: int) -> np.ndarray:
-        """(TERMS, TERMS), from how far the regions of the body disagree about the answer."""
-        terms, inverse, _ = self._system(self.free)
-        influence = self.overlap.gradients(self.steps, self.weights)[:, terms] @ inverse
-        own = influence[:, terms // TERMS == camera]
-        return own.T @ own
-
-    def disagreement(self, camera: int) -> tuple[float, float]:
-        """The typical gap in metres that this camera's steps close, and its standard error."""
-        own = slice(camera * TERMS, (camera + 1) * TERMS)
-        share = self.weights[:, camera] / self.weights.sum(axis=1)
-        metric = self.hessian[own, own] / (self.weights[:, camera] @ (1 - share))
-        size = self.steps[camera] @ metric @ self.steps[camera]
-        return float(np.sqrt(size)), float(np.sqrt(np.trace(metric @ self.covariance(camera))))
-
-    def _system(self, free: Collection[int]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        terms = (np.array(sorted(free), int)[:, None] * TERMS + np.arange(TERMS)).ravel()
-        prior = np.tile(PLACES_PER_SAMPLE * (NOISE_M / KNOCK) ** 2, len(free))
-        return terms, np.linalg.inv(self.hessian[np.ix_(terms, terms)] + np.diag(prior)), prior
-
-
-def _choose_and_fit(
-    overlap: Overlap, so_far: np.ndarray, checked: list[int], tolerance: float
-) -> _Fit:
-    """Free one camera at a time, always the one that explains most, until the rest agree."""
-    fit = _Fit(overlap, so_far, {i for i in checked if so_far[i].any()}, np.zeros_like(so_far))
-    while len(fit.free) < len(checked):
-        options = {
-            index: fit.solve({*fit.free, index}) for index in checked if index not in fit.free
-        }
-        suspect = max(options, key=lambda index: options[index][1])
-        trial = _Fit(overlap, so_far, {*fit.free, suspect}, options[suspect][0])
-        gap, error = trial.disagreement(suspect)
-        # The last cameras hold the world in place, which is worth more than a small correction.
-        majority = 2 * len(trial.free) < len(checked)
-        if gap < max(tolerance * (1 if majority else 2), SIGNIFICANCE * error):
-            break
-        fit = trial if majority else _Fit(overlap, so_far, checked, trial.steps)
-    return fit
 
 
 def _sample(camera: Camera, views: Sequence[BodyView]) -> np.ndarray:
@@ -196,14 +133,16 @@ def _terms_between(old: Camera, new: Camera) -> np.ndarray:
     return np.array([*pose, new.depth_bias - old.depth_bias]).round(9)
 
 
-def _with_device_moved(rig: Rig, old: Camera, new: Camera) -> Rig:
-    T_old_new = old.T_world_camera @ new.T_camera_world
+def _with_device_stepped(rig: Rig, depth: Camera, step: np.ndarray) -> Rig:
+    stepped = _stepped(depth, step)
+    change = depth.T_world_camera @ stepped.T_camera_world
 
     def follow(camera: Camera) -> Camera:
-        return replace(camera, T_camera_world=camera.T_camera_world @ T_old_new)
+        if camera.device != depth.device or not step[:6].any():
+            return camera
+        return replace(camera, T_camera_world=camera.T_camera_world @ change)
 
-    cameras = (new if c is old else follow(c) if c.device == old.device else c for c in rig.cameras)
-    return replace(rig, cameras=tuple(cameras))
+    return replace(rig, cameras=tuple(stepped if c is depth else follow(c) for c in rig.cameras))
 
 
 def _correction(old: Camera, new: Camera, points: np.ndarray, covariance: np.ndarray) -> Correction:
