@@ -1,6 +1,6 @@
 """The v2 rig at full resolution on this computer, and what each kind of fault costs. Linux only.
 
-python -m perf.recording rate [--seconds 90] [--fps 15 ...] [--folder DIR]
+python -m perf.recording rate [--seconds 90] [--fps 15 ...] [--collect] [--folder DIR]
 python -m perf.recording faults
 """
 
@@ -25,7 +25,7 @@ from phspd.storage.recording_log import read_log
 OUTAGE_S = 10
 
 
-def rate(folder, seconds, fps):
+def rate(folder, seconds, fps, collect):
     with (
         simulated_rig(rendered_clip("v2"), folder / "take", fps) as config,
         Master(config) as master,
@@ -39,17 +39,23 @@ def rate(folder, seconds, fps):
             memory.append(sum(process.memory_info().rss for process in processes) / 1e6)
             time.sleep(0.5)
         cpu += sum(sum(process.cpu_times()[:2]) for process in processes)
-        start = time.perf_counter()
-        master.collect(folder / "take", show_progress=False)
-        collecting = time.perf_counter() - start
-    recorded = open_take(folder / "take")
-    size = sum(file.size for file in recorded.log.files.values())
+        master.wait_until_ready()
+        report_rate(open_take(folder / "take"), cpu, memory)
+        if collect:
+            start = time.perf_counter()
+            master.collect(folder / "take", show_progress=False)
+            print(f"  collected in {time.perf_counter() - start:.1f} s")
+
+
+def report_rate(recorded, cpu, memory):
+    fps, seconds = recorded.plan.fps, recorded.plan.seconds
+    size = sum(int(recorded.entries(camera)["size"].sum()) for camera in recorded.rig.cameras)
     lost = sum(len(gap.frames) for gap in recorded.gaps())
     thirds = ", ".join(f"{part.max():.0f}" for part in np.array_split(np.array(memory), 3))
     print(
         f"{fps:g} fps, {seconds:g} s: {lost} of {len(recorded.frames) * len(recorded.rig.cameras)} "
         f"frames lost; {cpu / seconds:.2f} cores; peak MB of all processes by thirds {thirds}; "
-        f"{size / 1e9:.1f} GB at {size / seconds / 1e6:.0f} MB/s, collected in {collecting:.1f} s"
+        f"{size / 1e9:.1f} GB at {size / seconds / 1e6:.0f} MB/s"
     )
     shots = recorded.entries(recorded.rig["polar"])
     late = np.quantile(1000 * abs(shots["time"] - shots["frame"] / fps), [0.5, 0.99, 1])
@@ -116,11 +122,12 @@ if __name__ == "__main__":
     parser.add_argument("measure", choices=["rate", "faults"])
     parser.add_argument("--seconds", type=float, default=90)
     parser.add_argument("--fps", type=float, nargs="+", default=[15])
-    parser.add_argument("--folder", help="On the disk to test; 90 s needs 16 GB.")
+    parser.add_argument("--collect", action="store_true", help="Also time the collection.")
+    parser.add_argument("--folder", help="On the disk to test; 90 s needs 8 GB.")
     arguments = parser.parse_args()
     for fps in arguments.fps:
         with tempfile.TemporaryDirectory(dir=arguments.folder) as scratch:
             if arguments.measure == "rate":
-                rate(Path(scratch), arguments.seconds, fps)
+                rate(Path(scratch), arguments.seconds, fps, arguments.collect)
             else:
                 faults(Path(scratch))

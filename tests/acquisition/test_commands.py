@@ -119,8 +119,8 @@ def test_a_triggered_camera_in_both_modes_with_its_table_and_preview(local, tmp_
 def test_no_take_starts_without_a_camera_unless_allowed(local, tmp_path, cli):
     (tmp_path / "unplugged").touch()
     record = ("record", local, "--seconds", 0.4, "--out", tmp_path / "take")
-    refused = cli(*record, "--wait", 0.5)
-    assert refused.code == 1 and "--allow-missing" in refused.err
+    refused = cli(*record, "--wait", 90)
+    assert refused.code == 1 and "Plug it in" in refused.err and "--allow-missing" in refused.err
     assert not (tmp_path / "take").exists()
 
 
@@ -132,7 +132,7 @@ def test_a_rig_that_lacks_a_camera_records_the_rest_and_doctor_names_it(rig, tmp
             options = TakeOptions(0.5, allow_missing=True, wait_s=0)
             Operator(master).record(tmp_path / "take", options)
             master.collect(tmp_path / "take")
-        outcome = cli("doctor", rig.path, "--wait", 2, "--json", "--picture", tmp_path / "all.jpg")
+        outcome = cli("doctor", rig.path, "--wait", 90, "--json", "--picture", tmp_path / "all.jpg")
     finally:
         (rig.folder / "unplugged").unlink()
     gaps = open_take(tmp_path / "take").gaps()

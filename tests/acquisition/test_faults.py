@@ -36,7 +36,7 @@ def keep_more(take, device):
 
 
 def begin(master, folder):
-    assert not master.wait_until_ready(90)
+    wait_for(lambda: not master.problems())
     take = master.start_take(folder, 600)
     for device in master.config.devices:
         keep_more(take, device)
@@ -102,7 +102,7 @@ def test_an_unplugged_camera_and_a_full_disk_spare_the_others(rig, master, tmp_p
 def test_nodes_finish_the_take_of_a_killed_master(rig, master, tmp_path, cli):
     out = tmp_path / "take"
     command = [sys.executable, "-m", "phspd", "record", rig.path, "--seconds", "2", "--out", out]
-    assert not master.wait_until_ready(90)
+    wait_for(lambda: not master.problems())
     with subprocess.Popen([*command, "--wait", "90"]) as doomed:
         wait_for(lambda: all(link.status.recording for link in master.links.values()))
         doomed.kill()

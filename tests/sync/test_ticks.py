@@ -1,18 +1,19 @@
+import math
+
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from phspd.sync.ticks import NearestPicker, aligned_start
+from phspd.sync.ticks import TRIGGER_LATENESS, NearestPicker, aligned_start
 
 
 @given(st.lists(st.floats(-0.3, 1), unique=True).map(sorted), st.sampled_from([5, 15, 29.97]))
 def test_each_tick_gets_its_nearest_frame_and_none_is_repeated(times, fps):
     picker = NearestPicker(fps)
     chosen = [pair for time in times for pair in picker.offer(time, time)] + picker.settle(9)
-    assert [tick for tick, _ in chosen] == sorted(
-        {round(t * fps) for t in times if t * fps >= -0.5}
-    )
+    ticks = {math.floor(time * fps + 0.5) for time in times}
+    assert [tick for tick, _ in chosen] == sorted(tick for tick in ticks if tick >= 0)
     assert len({time for _, time in chosen}) == len(chosen)
     for tick, time in chosen:
         assert abs(time - tick / fps) <= min(abs(t - tick / fps) for t in times) + 1e-12
@@ -23,6 +24,11 @@ def test_a_frame_is_released_as_soon_as_no_later_one_can_be_nearer():
     assert picker.offer(0.09, "early") == []
     assert picker.offer(0.12, "late") == [(1, "early")]
     assert picker.offer(0.101, "out of order") == []
+
+
+def test_a_late_shot_serves_the_tick_that_it_was_fired_for():
+    picker = NearestPicker(10, TRIGGER_LATENESS)
+    assert picker.offer(0.17, "late") + picker.offer(0.201, "next") == [(1, "late"), (2, "next")]
 
 
 def test_ticks_start_amid_the_cameras_exposures():

@@ -20,6 +20,7 @@ from phspd.geometry.rig import Rig
 from phspd.storage.rig_file import rig_to_json
 from phspd.sync.clock import Clock, DeviceClock
 from phspd.sync.messages import CameraStatus, DeviceStatus
+from phspd.sync.ticks import TRIGGER_LATENESS
 
 SILENCE_S = 3.0
 FIRST_FRAME_S = 10.0
@@ -50,7 +51,7 @@ class Device:
         self._period: float | None = None
         self._arrivals: dict[str, deque[float]] = defaultdict(lambda: deque(maxlen=30))
         self._grabs: queue.SimpleQueue[tuple[int, list[TimedFrame]]] = queue.SimpleQueue()
-        self._triggered_at = -math.inf
+        self._last_due = -math.inf
         self._closing = threading.Event()
         self._thread = threading.Thread(target=self._keep_open, name=name, daemon=True)
         self._thread.start()
@@ -152,9 +153,9 @@ class Device:
             read_until = self._clock() + 2 * driver.trigger_lead_s + period + 0.1
         else:
             due = self._next_tick(take, period, driver.trigger_lead_s) - driver.trigger_lead_s
+            self._last_due = due
             time.sleep(max(0.0, due - self._clock()))
             read_until = due + period - 0.002  # a slow frame must not delay the next trigger
-        self._triggered_at = self._clock()
         driver.trigger()
         before, device_time, after = self._clock(), driver.read_clock(), self._clock()
         if device_time is not None:
@@ -166,7 +167,8 @@ class Device:
 
     def _next_tick(self, take: ActiveTake | None, period: float, lead: float) -> float:
         """On the host's clock. One that has just passed still counts, if it has had no shot."""
-        earliest = max(self._triggered_at + period / 2, self._clock() - 0.45 * period) + lead
+        overdue = self._clock() - (TRIGGER_LATENESS - 0.05) * period
+        earliest = max(self._last_due + period / 2, overdue) + lead
         if take is None:
             return math.ceil(earliest / period) * period
         return take.host_time(math.ceil(take.take_time(earliest) / period) * period)
@@ -192,7 +194,7 @@ class Device:
             self._arrivals[each.camera.name].append(each.time)
         if (recorder := self._active_recorder()) is None:
             return
-        recorder.use_cameras(self._cameras)
+        recorder.use_cameras(self._cameras, triggered=self._period is None)
         if triggered_for is not None:
             recorder.grab(triggered_for, timed[-1:])
         while self._period is not None and not self._grabs.empty():

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from phspd.acquisition.collection import collect
 from phspd.acquisition.config import RigConfig
+from phspd.acquisition.device import STARTING
 from phspd.acquisition.local_node import LocalNode
 from phspd.errors import PhspdError
 from phspd.storage.frame_files import RECORDING_LOG, visible_names
@@ -26,6 +27,7 @@ from phspd.sync.messages import DeviceStatus, Measure, Measures, Plan, SyncMode
 from phspd.sync.ticks import aligned_start
 
 READY_TIMEOUT_S = 20.0
+RECOVERY_S = 2.0
 LEAD_S = 0.7
 """From planning a take to its first tick: time for every node to hear of it."""
 MAX_SECONDS = 7200
@@ -94,9 +96,12 @@ class Master:
         return found
 
     def wait_until_ready(self, timeout_s: float = READY_TIMEOUT_S) -> list[str]:
-        """Return the problems that remain when the time is up."""
+        """Return the problems that remain when the time is up, or when waiting will not help."""
         deadline = time.monotonic() + timeout_s
-        while (problems := self.problems()) and time.monotonic() < deadline:
+        hopeful_until = time.monotonic() + RECOVERY_S
+        while (problems := self.problems()) and time.monotonic() < min(deadline, hopeful_until):
+            if any(map(_is_getting_ready, self.links.values())):
+                hopeful_until = time.monotonic() + RECOVERY_S
             time.sleep(POLL_S)
         return problems
 
@@ -223,6 +228,13 @@ class RunningTake:
                 changed = True
             self._problems[device] = problem
         return changed
+
+
+def _is_getting_ready(link: NodeLink) -> bool:
+    if link.problem or link.status is None:
+        return not link.failed
+    starting = any(device.problem == STARTING for device in link.status.devices)
+    return starting or not link.settled or link.status.recording is not None
 
 
 def require_new_take(

@@ -20,7 +20,7 @@ from phspd.storage.recording_codec import encode_frame
 from phspd.storage.recording_log import Problem
 from phspd.sync.clock import Clock, ClockFit
 from phspd.sync.messages import Plan
-from phspd.sync.ticks import NearestPicker
+from phspd.sync.ticks import TRIGGER_LATENESS, NearestPicker
 
 BACKLOG_S = 3.0
 """Frames beyond this many seconds' worth are dropped, which bounds a node's memory."""
@@ -88,7 +88,8 @@ class Recorder:
         threading.Thread(target=self._write_until_done, daemon=True).start()
         threading.Thread(target=self._sync_until_done, daemon=True).start()
 
-    def use_cameras(self, cameras: Iterable[Camera]) -> None:
+    def use_cameras(self, cameras: Iterable[Camera], triggered: bool = False) -> None:
+        self._lateness = TRIGGER_LATENESS if triggered else 0.5
         wanted = [c for c in cameras if self.take.plan.infrared or c.kind != "infrared"]
         self._rig = Rig(tuple(wanted), self.take.plan.fps, calibrated=False)
 
@@ -100,7 +101,7 @@ class Recorder:
         if timed.camera.kind == "event":
             self._keep(self._events.setdefault(name, _EventCutter(plan.fps)).offer(kept))
         elif plan.mode == "nearest":
-            picker = self._pickers.setdefault(name, NearestPicker(plan.fps))
+            picker = self._pickers.setdefault(name, NearestPicker(plan.fps, self._lateness))
             self._keep(picker.offer(kept.times[0], kept))
         self._reached[name] = kept.times[0]
 

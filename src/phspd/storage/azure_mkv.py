@@ -91,6 +91,12 @@ class AzureMkv:
             raise UnreadableFrameError(f"{source} is damaged. Copy the file again.") from error
         return decode_image(data.tobytes(), source)
 
+    def jpeg(self, packet: Any) -> bytes | None:
+        """A colour packet as it is stored, unless colour was recorded raw."""
+        if self._color_format in ("NV12", "YUY2", "BGRA"):
+            return None
+        return np.fromfile(self.path, np.uint8, packet["size"], offset=packet["offset"]).tobytes()
+
     @contextmanager
     def _open(self) -> Iterator[Any]:
         import av

@@ -66,6 +66,11 @@ class AzureTake(TakeWithKeypoints):
         image = file.read(camera, file.packets[camera.kind][row], source)
         return conform_image(image, camera, source)
 
+    def encoded_image(self, camera: Camera, frame: int) -> tuple[bytes, bool] | None:
+        file, row = self._files[camera.name], self._rows[camera.name][frame]
+        content = file.jpeg(file.packets["color"][row]) if camera.kind == "color" else None
+        return None if content is None else (content, False)
+
 
 def _azure_files(folder: Path) -> tuple[list[AzureMkv], dict[Path, PhspdError]]:
     files, damaged = [], {}

@@ -70,19 +70,20 @@ class RecordingTake(TakeWithKeypoints):
         return dict(zip(entries["frame"].tolist(), entries["time"].tolist(), strict=True))
 
     def read(self, camera: Camera, frame: int) -> np.ndarray:
-        entries, files = self._indexes[camera.name]
-        row = int(np.searchsorted(entries["frame"], frame))
-        if row == len(entries) or entries["frame"][row] != frame:
-            raise UnreadableFrameError(f"{self.path} has no frame {frame} of {camera.name}.")
-        path = self._segments[files[row]].path
+        path, entry = self._locate(camera, frame)
         source = f"{path}, frame {frame} of {camera.name},"
         try:
-            content = decode_frame(camera, read_frame_data(path, entries[row]), source)
+            content = decode_frame(camera, read_frame_data(path, entry), source)
         except (OSError, ValueError, zstandard.ZstdError) as error:
             raise UnreadableFrameError(
                 f"{source} is damaged ({error}). Restore the file with `phspd collect --verify`."
             ) from error
         return content if camera.kind == "event" else conform_image(content, camera, source)
+
+    def encoded_image(self, camera: Camera, frame: int) -> tuple[bytes, bool] | None:
+        if camera.kind != "color":
+            return None
+        return bytes(read_frame_data(*self._locate(camera, frame))), False
 
     def gaps(self) -> list[Gap]:
         found = []
@@ -96,6 +97,13 @@ class RecordingTake(TakeWithKeypoints):
             found.append(Gap(device, everything, self._reason(device, everything)))
         return found
 
+    def _locate(self, camera: Camera, frame: int) -> tuple[Path, np.ndarray]:
+        entries, files = self._indexes[camera.name]
+        row = int(np.searchsorted(entries["frame"], frame))
+        if row == len(entries) or entries["frame"][row] != frame:
+            raise UnreadableFrameError(f"{self.path} has no frame {frame} of {camera.name}.")
+        return self._segments[files[row]].path, entries[row]
+
     def _reason(self, device: str, frames: range) -> str:
         if device in self._absent:
             return f"Still on host '{self._absent[device]}'. Run `phspd collect`."
@@ -107,7 +115,7 @@ class RecordingTake(TakeWithKeypoints):
             if problem.device == device and frames[0] - reach < problem.frame < frames[-1] + reach
         ]
         if not near:
-            return "No frame came within half a period of the tick."
+            return "No frame came near the tick. Run `phspd doctor`."
         return min(near, key=lambda problem: abs(problem.frame - frames[0])).reason
 
     def _absent_devices(self) -> dict[str, str]:

@@ -86,12 +86,13 @@ class ClockEstimator:
             offset, drift = covariance @ design.T @ ((level + drift * centres) / sigma)
         offset_sigma, drift_sigma = np.sqrt(covariance.diagonal())
         # No exchange of messages can tell how a round trip divides between out and back.
-        asymmetry = slack.min() if round_trips else 0.0
+        # Arrivals alone do not show how late the promptest were; the usual lateness bounds it.
+        unseen = slack.min() if round_trips else abs(np.median(high - drift * age) - offset)
         return ClockFit(
             origin=float(origin),
             offset=float(base + offset),
             drift=float(np.clip(drift, -0.01, 0.01)),
-            uncertainty=float(asymmetry + 3 * offset_sigma),
+            uncertainty=float(unseen + 3 * offset_sigma),
             drift_uncertainty=float(3 * drift_sigma + WANDER),
         )
 

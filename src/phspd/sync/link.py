@@ -27,6 +27,8 @@ class NodeLink:
         self.status: Status | None = None
         """The newest, kept while the node is out of reach."""
         self.problem: str | None = f"Host '{host}' has not answered yet."
+        self.failed = False
+        """Whether any attempt has, as opposed to the first being still under way."""
         self._estimator, self._run = ClockEstimator(), ""
         self._closed = threading.Event()
         threading.Thread(target=self._keep_in_touch, daemon=True).start()
@@ -72,7 +74,7 @@ class NodeLink:
                     while not self._closed.wait(ROUND_S):
                         self._round(connection)
             except PhspdError as error:
-                self.problem = self.explain(error)
+                self.problem, self.failed = self.explain(error), True
                 self._closed.wait(RETRY_S)
 
     def _round(self, connection: Connection) -> None:

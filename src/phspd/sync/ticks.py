@@ -6,21 +6,25 @@ from typing import Generic, TypeVar
 
 import numpy as np
 
+TRIGGER_LATENESS = 0.85
+"""A trigger is never early, and a late shot with its true time is worth more than a gap."""
+
 Item = TypeVar("Item")
 
 
 class NearestPicker(Generic[Item]):
-    """Gives each tick the nearest frame within half a period, and no frame to two ticks."""
+    """Gives each tick the nearest frame in its period, and no frame to two ticks."""
 
-    def __init__(self, fps: float):
-        self._fps = fps
+    def __init__(self, fps: float, lateness: float = 0.5):
+        """`lateness` is the share of that period which lies after the tick."""
+        self._fps, self._earliness = fps, 1 - lateness
         self._next_tick = 0
         self._early: tuple[int, float, Item] | None = None
 
     def offer(self, time: float, item: Item) -> list[tuple[int, Item]]:
         """Take frames in order of time; return the ticks that are now settled."""
         position = time * self._fps
-        tick = round(position)
+        tick = self._tick_of(time)
         settled = self.settle(time)
         if tick < self._next_tick:
             return settled
@@ -30,9 +34,12 @@ class NearestPicker(Generic[Item]):
 
     def settle(self, time: float) -> list[tuple[int, Item]]:
         """No frame from before `time` is still to come."""
-        if self._early is not None and round(time * self._fps) > self._early[0]:
+        if self._early is not None and self._tick_of(time) > self._early[0]:
             return self._release()
         return []
+
+    def _tick_of(self, time: float) -> int:
+        return math.floor(time * self._fps + self._earliness)
 
     def _release(self) -> list[tuple[int, Item]]:
         assert self._early is not None
