@@ -100,11 +100,14 @@ class Person:
         return vertices + heights[:, None] * normals
 
 
-def make_person(seed: int, clothes_m: float | None = None, detail: int = 1) -> Person:
+def make_person(
+    seed: int, clothes_m: float | None = None, detail: int = 1, outfit_seed: int | None = None
+) -> Person:
     """A random adult, dressed. The same seed gives the same person at every `detail`.
 
     `clothes_m` fixes the mean gap from skin to cloth, which is otherwise 3 to 25 mm. `detail` 0,
-    1 and 2 give the clothed mesh edges of about 20, 11 and 6 mm.
+    1 and 2 give the clothed mesh edges of about 20, 11 and 6 mm. An `outfit_seed` gives the same
+    body other clothes, hair and colours.
     """
     if clothes_m is not None and not 0 <= clothes_m <= MAX_CLOTHES_M:
         raise PhspdError(
@@ -114,6 +117,8 @@ def make_person(seed: int, clothes_m: float | None = None, detail: int = 1) -> P
         raise PhspdError(f"There is no level of detail {detail}. Give 0 to {MAX_DETAIL}.")
     rng = np.random.default_rng(seed)
     figure = random_figure(rng)
+    if outfit_seed is not None:
+        rng = np.random.default_rng([seed, outfit_seed])
     outfit = random_outfit(rng, clothes_m)
     fine = refinement(detail, outfit.skirt_y is not None)
     dressed, slack = _dress(figure, outfit, rng, refinement(0, outfit.skirt_y is not None).faces)

@@ -20,7 +20,7 @@ from phspd.simulation.view import LUMINANCE, View
 Layers = tuple[np.ndarray, ...]
 
 _LENS_BLUR_PX = 0.7
-_COLOR_NOISE_LEVELS = 2.0
+COLOR_NOISE_LEVELS = 2.0
 _NOISE_MARGIN = 128
 _GAMMA_STEPS = 4095
 _SRGB = (np.linspace(0, 1, _GAMMA_STEPS + 1) ** (1 / 2.2) * 255).round().astype(np.uint8)
@@ -90,7 +90,7 @@ class DepthCamera(VirtualCamera):
 
 class ColorCamera(VirtualCamera):
     def _layers(self, view: View) -> Layers:
-        return (_gamma(view.light),)
+        return (gamma(view.light),)
 
     def _expose(self, layers: Layers, rng: np.random.Generator) -> np.ndarray:
         image = cv2.GaussianBlur(layers[1], (3, 3), _LENS_BLUR_PX)
@@ -103,7 +103,7 @@ class GreyCamera(ColorCamera):
     """An event camera's frames."""
 
     def _layers(self, view: View) -> Layers:
-        return (_gamma(view.light @ LUMINANCE),)
+        return (gamma(view.light @ LUMINANCE),)
 
 
 class InfraredCamera(VirtualCamera):
@@ -131,7 +131,7 @@ class PolarizationCamera(VirtualCamera):
         return render_polarization(self.camera, normals, intensity, material, mode, rng, seed)
 
 
-def _gamma(light: np.ndarray) -> np.ndarray:
+def gamma(light: np.ndarray) -> np.ndarray:
     return _SRGB.take((light * _GAMMA_STEPS).astype(np.int32), mode="clip")
 
 
@@ -140,4 +140,4 @@ def _color_noise(shape: tuple[int, ...]) -> np.ndarray:
     """Larger than the image, so that each frame can read it from a corner of its own."""
     size = (shape[0] + _NOISE_MARGIN, shape[1] + _NOISE_MARGIN, *shape[2:])
     noise = np.random.default_rng(0).standard_normal(size, np.float32)
-    return np.rint(noise * _COLOR_NOISE_LEVELS).astype(np.int8)
+    return np.rint(noise * COLOR_NOISE_LEVELS).astype(np.int8)

@@ -1,0 +1,1 @@
+"""A public stand-in for PHSPD, rendered by the studio."""

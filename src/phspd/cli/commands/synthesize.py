@@ -1,0 +1,35 @@
+"""`phspd synthesize`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from phspd.benchmark.synthetic.settings import SIZES, Polarization, SizeName, SynthesisSettings
+from phspd.cli.commands.build import WorkerCount
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(synthesize)
+
+
+def synthesize(
+    out: Annotated[Path, typer.Option(metavar="DATASET", help="A new folder for the dataset.")],
+    size: Annotated[
+        SizeName, typer.Option(case_sensitive=False, help="For tests, two cores or a GPU.")
+    ] = "tiny",
+    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same dataset.")] = 0,
+    polarization: Annotated[
+        Polarization,
+        typer.Option(case_sensitive=False, help="`paper` is HumanSfP's own synthesis."),
+    ] = "realistic",
+    workers: WorkerCount = None,
+) -> None:
+    """Render a public stand-in for PHSPD, with its subjects and splits."""
+    from phspd.benchmark.synthetic import synthesizing
+
+    settings = SynthesisSettings(SIZES[size], seed, polarization)
+    manifest = synthesizing.synthesize(out, settings, workers, show_progress=True)
+    frames = sum(pack.frames for pack in manifest.takes)
+    typer.echo(f"Wrote {frames} frames of {len(manifest.takes)} takes to {out}")
+    typer.echo(f"Fingerprint {manifest.fingerprint}")
