@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from phspd.body.skeleton import PARENTS
-from phspd.fitting.assessment import REGIONS, assess, by_region
+from phspd.body.skeleton import LIMB_JOINTS, PARENTS
+from phspd.fitting.assessment import REGIONS, assess, by_region, joint_spreads
 from phspd.fitting.problem import Problem
 from phspd.storage.tables import write_table
 
@@ -29,6 +29,9 @@ def measure_fit(problem: Problem) -> dict[str, np.ndarray]:
         "explained": by_region(found.explained),
         "unexplained": by_region(found.unexplained),
         "stray": by_region(found.stray),
+        "disagreement": found.disagreement,
+        "jump": found.jump,
+        "spread": joint_spreads(problem)[:, LIMB_JOINTS],
         "seen": on_bones > _SEEN_SHARE,
     }
     return {name: values.cpu().numpy() for name, values in measures.items()}

@@ -1,6 +1,7 @@
 """The `phspd` command. Command modules import their heavy dependencies only when they run."""
 
 import importlib
+import io
 import pkgutil
 import sys
 from importlib.metadata import version
@@ -36,6 +37,9 @@ def build_app() -> typer.Typer:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        # A take's name must not fail a batch job whose log cannot spell it.
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
         build_app()(arguments, prog_name="phspd")
     except PhspdError as error:

@@ -61,3 +61,14 @@ def parse_frames(text: str | None) -> range | None:
 
 def parse_names(text: str | None) -> tuple[str, ...] | None:
     return None if text is None else tuple(n.strip() for n in text.split(",") if n.strip())
+
+
+def read_shape(labels: Path | None, body: Path | None) -> tuple[float, ...] | None:
+    if labels is None:
+        return None
+    from phspd.body.loading import body_for_labels
+    from phspd.storage.labels import read_labels
+
+    known = read_labels(labels)
+    body_for_labels(known.body_model, body)
+    return tuple(known.betas.tolist())

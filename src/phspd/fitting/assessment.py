@@ -5,11 +5,13 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
+from phspd.body.skeleton import KEYPOINT_NAMES
 from phspd.fitting import residuals
 from phspd.fitting.mannequin import SITES_PER_CELL, SURFACE_SITES
+from phspd.fitting.parameters import influence, plus, twists
 from phspd.fitting.priors import pose_prior
 from phspd.fitting.problem import Problem
-from phspd.fitting.views import Matches, PosedSurface, dot, posed_keypoints, some_of
+from phspd.fitting.views import Matches, PosedSurface, dot, posed_keypoints, skeleton_of, some_of
 
 REGIONS = {
     "trunk": (0, 3, 6, 9, 13, 14),
@@ -19,6 +21,17 @@ REGIONS = {
     "left leg": (1, 4, 7, 10),
     "right leg": (2, 5, 8, 11),
 }
+_REGION_KEYPOINTS = [
+    [KEYPOINT_NAMES.index(name) for name in names.split()]
+    for names in (
+        "left_shoulder right_shoulder left_hip right_hip",
+        "nose",
+        "left_elbow left_wrist",
+        "right_elbow right_wrist",
+        "left_knee left_ankle",
+        "right_knee right_ankle",
+    )
+]
 UNEXPLAINED_M = 0.045
 _COST_SCALE_M = 0.02
 _IGNORED_WEIGHT = 0.04
@@ -37,8 +50,10 @@ class Assessment:
     """(T, 24) share of the frame's points that lie far from the body, by the nearest part."""
     stray: Tensor
     """(T, 24) cells of each part in space that a view saw to be empty, summed over views."""
-    keypoint_errors: Tensor
-    """(T, C, K) in standard errors."""
+    disagreement: Tensor
+    """(T, regions) standard errors between a region's worst keypoint and most of its views."""
+    jump: Tensor
+    """(T, regions) metres from the line between the neighbouring frames."""
     cost: Tensor
     """(T,) comparable between different poses of one frame."""
 
@@ -85,7 +100,7 @@ def assess(problem: Problem, point_share: float = 1.0) -> Assessment:
         per_point * (weights * (distances / _COST_SCALE_M).square().log1p()).sum((1, 2))
         + _STRAY_CELL_COST * stray.sum((1, 2))
         + (errors / 2).square().log1p().sum((1, 2))
-        + pose_prior(site.device).cost(problem.parameters)
+        + pose_prior(site.device).cost(problem.parameters, problem.acceleration())
     )
     far, parts = distances > UNEXPLAINED_M, part[site]
     return Assessment(
@@ -94,6 +109,48 @@ def assess(problem: Problem, point_share: float = 1.0) -> Assessment:
         explained=by_part(parts, shares * ~far),
         unexplained=by_part(parts, shares * far),
         stray=by_part(cell_parts, stray.float()),
-        keypoint_errors=errors,
+        disagreement=_worst_keypoint(_disagreement(errors, seen.keypoint_axes)),
+        jump=_worst_keypoint(_jumps(problem)),
         cost=cost,
+    )
+
+
+def _worst_keypoint(per_keypoint: Tensor) -> Tensor:
+    return torch.stack([per_keypoint[:, chosen].amax(1) for chosen in _REGION_KEYPOINTS], dim=1)
+
+
+def _disagreement(errors: Tensor, axes: Tensor) -> Tensor:
+    detected = axes.flatten(3).any(-1)
+    return errors.masked_fill(~detected, torch.nan).nanmedian(1).values.nan_to_num()
+
+
+def _jumps(problem: Problem) -> Tensor:
+    timeline = problem.timeline
+    middle = timeline.acceleration[:, 1:2]
+    between = plus(problem.parameters, problem.acceleration() / (-middle).clamp(min=1e-6))
+    own, expected = (
+        posed_keypoints(problem.figure, skeleton_of(problem.figure, parameters))
+        for parameters in (problem.parameters, between)
+    )
+    return (own - expected).norm(dim=1)
+
+
+def joint_spreads(problem: Problem) -> Tensor:
+    """(T, 24) metres of standard error that the last step's evidence leaves in each joint."""
+    skeleton = skeleton_of(problem.figure, problem.parameters)
+    if problem.covariances is None:
+        return torch.zeros_like(skeleton.joints[..., 0])
+    angular, linear = twists(problem.parameters, skeleton.joints, skeleton.R_world_joint).chunk(
+        2, 1
+    )
+    moves = (
+        torch.linalg.cross(angular[:, None], skeleton.joints[..., None], dim=2) + linear[:, None]
+    )
+    moves = (moves * influence(torch.eye(24)).to(moves.device)[:, None]).flatten(1, 2)
+    return (
+        ((moves @ problem.covariances) * moves)
+        .unflatten(1, (24, 3))
+        .sum((2, 3))
+        .clamp(min=0)
+        .sqrt()
     )

@@ -6,6 +6,7 @@ share the shape. The matrix is kept as one block for each view and is never asse
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -86,27 +87,32 @@ class Equations:
         prior = torch.cat([own.flatten(), self.shape_precision * shape_change])
         return self._to_unknowns(per_view, self.smoothing * acceleration) + prior
 
+    @cached_property
+    def covariances(self) -> Tensor:
+        """(T, SIZE, SIZE) of each frame, with its neighbours and the shape taken as known."""
+        tap_smoothing = self.acceleration_weights[..., None] ** 2 * self.smoothing[:, None]
+        blocks = self._own_rows[..., :SIZE] + self.frame_precision
+        blocks.diagonal(dim1=1, dim2=2).add_(self.frame_diagonal + self._from_taps(tap_smoothing))
+        return torch.linalg.inv_ex(blocks).inverse
+
+    @cached_property
+    def _own_share(self) -> Tensor:
+        """(T, C) how much of each view's block falls on its own frame."""
+        own = self.taps == torch.arange(len(self.taps), device=self.taps.device)[:, None]
+        return (self.view_weights * own[:, None]).sum(-1).clamp(min=0.7).square()
+
+    @cached_property
+    def _own_rows(self) -> Tensor:
+        rows = self.view_blocks[:, :, :SIZE].flatten(2)
+        return (self._own_share[:, None] @ rows).view(len(rows), SIZE, -1)
+
     def _preconditioner(self) -> Callable[[Tensor], Tensor]:
         """The exact inverse for frames that are not tied together, with the shape by Schur."""
-        blocks = self.view_blocks
-        rows = blocks[:, :, :SIZE].flatten(2)
-        own = self.taps == torch.arange(len(self.taps), device=self.taps.device)[:, None]
-        share = (self.view_weights * own[:, None]).sum(-1).clamp(min=0.7).square()
-        summed = (share[:, None] @ rows).view(len(rows), SIZE, -1)
-        smoothing = self._from_taps(
-            self.acceleration_weights[..., None] ** 2 * self.smoothing[:, None]
-        )
-        frame_blocks = summed[..., :SIZE] + self.frame_precision
-        frame_blocks.diagonal(dim1=1, dim2=2).add_(self.frame_diagonal + smoothing)
-        inverse = torch.linalg.inv_ex(frame_blocks).inverse
-        coupling = (inverse @ summed[..., SIZE:]).flatten(0, 1)
-        shape_block = (share[..., None, None] * blocks[:, :, SIZE:, SIZE:]).sum((0, 1))
-        reduced = (
-            shape_block
-            + self.shape_precision.diag()
-            - summed[..., SIZE:].flatten(0, 1).T @ coupling
-        )
-        shape_inverse = torch.linalg.inv_ex(reduced).inverse
+        inverse, with_shape = self.covariances, self._own_rows[..., SIZE:]
+        coupling = (inverse @ with_shape).flatten(0, 1)
+        of_shape = self._own_share[..., None, None] * self.view_blocks[:, :, SIZE:, SIZE:]
+        reduced = of_shape.sum((0, 1)) - with_shape.flatten(0, 1).T @ coupling
+        shape_inverse = torch.linalg.inv_ex(reduced + self.shape_precision.diag()).inverse
 
         def precondition(vector: Tensor) -> Tensor:
             frames, shape = vector[: len(coupling)], vector[len(coupling) :]

@@ -55,7 +55,7 @@ def _place_trunk(keypoints: Tensor, confidence: Tensor, rest: Tensor) -> tuple[T
 
 
 def aim_limb(limb: str, chain: Tensor, rest_keypoints: Tensor) -> Tensor:
-    """(T, 6) rotations of two joints that lay a limb along (T, 3, 3) points in its parent's frame."""
+    """(T, 6) rotations that lay a limb along (T, 3, 3) points in its parent's frame."""
     hinge = chain.new_tensor(LIMBS[limb][1])
     rest = normalize(rest_keypoints[limb_keypoints(limb)].diff(dim=0)[0], dim=0)
     upper, lower = normalize(chain.diff(dim=1), dim=-1).unbind(1)

@@ -27,7 +27,7 @@ def garments_of(body: Body) -> tuple[Tensor, Tensor]:
 
 
 def _places(body: Body, skeleton_of: Body) -> np.ndarray:
-    """Vertices moved onto another body's skeleton, with normals to tell the sides of a limb apart."""
+    """Vertices moved onto another skeleton, with normals to tell the sides of a limb apart."""
     mesh = body.mesh
     moved = mesh.template + mesh.weights @ (skeleton_of.joint_template - body.joint_template)
     return torch.cat([moved, 0.03 * vertex_normals(mesh.template, body.faces)], dim=1).numpy()

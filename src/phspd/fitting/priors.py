@@ -28,6 +28,7 @@ _RANGES = {
 _BEND_TOGETHER = ((3, 6), (6, 9), (12, 15))
 _BEND_TOGETHER_SPREAD = 0.22
 _LIMIT_SPREAD = 0.04
+_SMOOTHING = 0.25
 _USUAL_LINEAR_ACCELERATION = 1.5
 _USUAL_ANGULAR_ACCELERATION = {
     "hip": 10, "knee": 15, "ankle": 15, "shoulder": 15, "elbow": 20, "wrist": 20,
@@ -49,19 +50,22 @@ class PosePrior:
         stiffness = (beyond != 0) / _LIMIT_SPREAD**2
         return (parameters - self.usual) @ self.precision + stiffness * beyond, stiffness
 
-    def cost(self, parameters: Tensor) -> Tensor:
-        gradient, _ = self.linearise(parameters)
-        beyond = parameters - parameters.clamp(self.lowest, self.highest)
-        pull = gradient - beyond / _LIMIT_SPREAD**2
-        return ((parameters - self.usual) * pull + (beyond / _LIMIT_SPREAD) ** 2).sum(-1)
+    def cost(self, parameters: Tensor, acceleration: Tensor) -> Tensor:
+        unusual = parameters - self.usual
+        beyond = (parameters - parameters.clamp(self.lowest, self.highest)) / _LIMIT_SPREAD
+        abrupt = 3 * self._abruptness(acceleration).log1p().sum(-1)
+        return (unusual * (unusual @ self.precision) + beyond**2).sum(-1) + abrupt
 
     def smoothing(self, acceleration: Tensor) -> Tensor:
         """Weights on each parameter's acceleration.
 
         The tails are heavy, joint by joint: a still limb is held steady and a punch costs little.
         """
-        size = (acceleration / self.usual_acceleration).square().unflatten(-1, (-1, 3)).mean(-1)
-        return (1 + size).reciprocal().repeat_interleave(3, dim=-1) / self.usual_acceleration**2
+        weights = (1 + self._abruptness(acceleration)).reciprocal()
+        return _SMOOTHING * weights.repeat_interleave(3, dim=-1) / self.usual_acceleration**2
+
+    def _abruptness(self, acceleration: Tensor) -> Tensor:
+        return (acceleration / self.usual_acceleration).square().unflatten(-1, (-1, 3)).mean(-1)
 
 
 @cache

@@ -30,10 +30,8 @@ class Step:
     """One step's settings. Steps begin wide and coarse and end narrow and fine."""
 
     point_share: float = 1.0
-    point_scale_m: float = 0.012
-    keypoint_weight: float = 1.0
+    point_scale_m: float = 0.017
     keypoint_scale: float = 2.0
-    smoothing: float = 1.0
     free_shape: bool = False
 
 
@@ -48,6 +46,8 @@ class Problem:
     """(T, C) the views' instants, as far as they have been refined."""
     floor: Tensor | None
     pool: Executor | None
+    covariances: Tensor | None = None
+    """(T, SIZE, SIZE) as of the last step."""
 
     @property
     def parameters(self) -> Tensor:
@@ -57,6 +57,11 @@ class Problem:
         """(T * C, SIZE) the body at each view's instant."""
         change = self.timeline.position(self.offsets) @ self.timeline.differences(self.table)
         return plus(self.parameters[:, None], change).flatten(0, 1)
+
+    def acceleration(self) -> Tensor:
+        return (self.timeline.acceleration[..., None] * self.timeline.differences(self.table)).sum(
+            1
+        )
 
     def view_skeletons(self) -> PosedSkeleton:
         return skeleton_of(self.figure, self.view_parameters())
@@ -70,15 +75,14 @@ class Problem:
 
     def step(self, step: Step) -> None:
         blocks, gradients = self._view_equations(step)
-        differences = self.timeline.differences(self.table)
         timing = None
         if bool(self.evidence.offset_spreads.any()):
-            velocity = self.timeline.velocity(self.offsets) @ differences
+            velocity = self.timeline.velocity(self.offsets) @ self.timeline.differences(self.table)
             timing = Timing(self.evidence, self.offsets, velocity, blocks, gradients)
             blocks, gradients = timing.eliminated()
 
         prior, mannequin = pose_prior(self.table.device), self.figure.mannequin
-        acceleration = (self.timeline.acceleration[..., None] * differences).sum(1)
+        acceleration = self.acceleration()
         gradient, limits = prior.linearise(self.parameters)
         free = slice(None if step.free_shape else 0)
         shape_precision = mannequin.shape_precision[free] * _shape_prior_weight(self.evidence)
@@ -88,7 +92,7 @@ class Problem:
             blocks,
             gradients,
             self.timeline.acceleration,
-            smoothing=step.smoothing * prior.smoothing(acceleration),
+            smoothing=prior.smoothing(acceleration),
             acceleration=acceleration,
             frame_diagonal=limits + _DAMPING,
             frame_gradient=gradient,
@@ -99,6 +103,7 @@ class Problem:
         independent = len(self.table) > len(self.evidence)
         change, shape_change = equations.solve(2 if independent else 10 if step.free_shape else 6)
         change = change * (_LARGEST_TURN / change.abs().amax(-1, keepdim=True)).clamp(max=1)
+        self.covariances = equations.covariances
         if timing:
             self.offsets = timing.offsets_after(equations.at_views(change, shape_change))
             if not independent:
@@ -121,8 +126,7 @@ class Problem:
 
             skeleton = some_of(skeletons, views)
             targets = of(seen.keypoints), of(seen.keypoint_axes)
-            trust = step.keypoint_weight, step.keypoint_scale
-            parts = [residuals.keypoint_rows(keypoints[views], *targets, *trust)]
+            parts = [residuals.keypoint_rows(keypoints[views], *targets, step.keypoint_scale)]
             if count:
                 points, weights = of(seen.points)[..., :count], of(seen.point_weights)[:, :count]
                 surface = PosedSurface.of(figure, skeleton)

@@ -16,11 +16,11 @@ from phspd.fitting.views import skeleton_of
 
 _POINT_SHARE = 0.5
 _TRIAL_STEPS = (
-    Step(0.25, 0.1, smoothing=0.1),
-    Step(0.25, 0.06, smoothing=0.1),
-    Step(0.25, 0.04, smoothing=0.1),
-    Step(0.25, 0.025, smoothing=0.1),
-    Step(_POINT_SHARE, 0.02, smoothing=0.1),
+    Step(0.25, 0.1),
+    Step(0.25, 0.06),
+    Step(0.25, 0.04),
+    Step(0.25, 0.025),
+    Step(_POINT_SHARE, 0.02),
 )
 _MOST_ROUNDS = 12
 _FIRST_ROUND_SHARE = 0.15
@@ -50,7 +50,8 @@ def recover(problem: Problem) -> None:
 def _suspicion(found: Assessment, usual_unexplained: Tensor, usual_stray: Tensor) -> Tensor:
     """(T, regions), from 1 up for a region that is probably wrong."""
     unexplained = (by_region(found.unexplained) - 1.5 * usual_unexplained) / 0.012
-    return torch.maximum(unexplained, (by_region(found.stray) - usual_stray) / 5)
+    stray = (by_region(found.stray) - usual_stray) / 5
+    return torch.stack([unexplained, stray, found.disagreement / 4, found.jump / 0.2]).amax(0)
 
 
 def _try_other_poses(problem: Problem, frames: Tensor, usual: list[Tensor]) -> Tensor:

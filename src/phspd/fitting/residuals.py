@@ -75,11 +75,12 @@ class Rows:
 
 
 def point_rows(matches: Matches, points: Tensor, weights: Tensor, scale_m: float) -> Rows:
-    """Distance from each measured point to the surface, under a Cauchy loss."""
+    """Distance from each measured point to the surface. Far points, such as a seat's, fade out."""
     gap = matches.gap + 1e-6 * matches.normals
     squared = dot(gap, gap) + 1e-16
     share = USUAL_POINT_COUNT / points.shape[-1]
-    root_weight = (weights * share / (1 + squared / scale_m**2)).sqrt() / POINT_SPREAD_M
+    size = squared / scale_m**2
+    root_weight = (weights * share / (1 + size) / (1 + size / 4)).sqrt() / POINT_SPREAD_M
     distance = squared.sqrt()
     direction = gap * (root_weight / distance)[:, None]
     return Rows(matches.site, points + gap, direction, root_weight * distance)
@@ -90,12 +91,10 @@ def keypoint_errors(posed: Tensor, targets: Tensor, axes: Tensor) -> Tensor:
     return (axes * (posed.mT - targets)[:, :, None]).sum(-1)
 
 
-def keypoint_rows(
-    posed: Tensor, targets: Tensor, axes: Tensor, weight: float, scale: float
-) -> Rows:
+def keypoint_rows(posed: Tensor, targets: Tensor, axes: Tensor, scale: float) -> Rows:
     """Three rows for each of (B, 3, K) keypoints; one that is `scale` errors away fades out."""
     errors = keypoint_errors(posed, targets, axes)
-    root_weight = weight**0.5 * (1 + errors.square().sum(-1, keepdim=True) / scale**2) ** -0.75
+    root_weight = (1 + errors.square().sum(-1, keepdim=True) / scale**2) ** -0.75
     site = SURFACE_SITES + torch.arange(posed.shape[-1], device=posed.device).repeat_interleave(3)
     return Rows(
         site.expand(len(posed), -1),

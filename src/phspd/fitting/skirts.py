@@ -10,6 +10,7 @@ _BANDS = 7
 """From the hips to the ankles."""
 _WIDEST_TROUSERS_M = 0.042
 _SKIRT_TRUST = 0.015
+_HIP_TRUST = 0.15
 
 
 def allow_for_skirt(figure: Figure) -> Mannequin | None:
@@ -27,4 +28,5 @@ def allow_for_skirt(figure: Figure) -> Mannequin | None:
         return None
     site_band = band_of(mannequin.sites.template)
     covered = (site_band >= 1) & (site_band <= max(loose))
-    return replace(mannequin, cloth_trust=torch.where(covered, _SKIRT_TRUST, 1.0))
+    trust = torch.where(covered, _SKIRT_TRUST, 1.0)
+    return replace(mannequin, cloth_trust=trust.masked_fill(site_band == 0, _HIP_TRUST))

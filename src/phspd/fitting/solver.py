@@ -15,14 +15,9 @@ from phspd.fitting.skirts import allow_for_skirt
 from phspd.fitting.timeline import Timeline
 
 _FUSED_ERROR_M = 0.02
-_TO_KEYPOINTS = tuple(Step(0, 0, 1.0, scale, smoothing=0.2) for scale in (10.0, 5.0, 3.0))
-_TO_POINTS = (
-    Step(0.25, 0.06, 1.0, 3.0, smoothing=0.5),
-    Step(0.25, 0.04, 1.0, 3.0, smoothing=0.5),
-    Step(0.25, 0.03),
-    Step(0.5, 0.02),
-)
-_POLISH = (Step(), Step())
+_TO_KEYPOINTS = tuple(Step(0, keypoint_scale=scale) for scale in (10.0, 4.0))
+_TO_POINTS = (Step(0.25, 0.08, 3.0), Step(0.25, 0.05, 3.0), Step(0.25, 0.035), Step(0.5, 0.025))
+_POLISH = (Step(0.5, 0.022), Step(), Step())
 
 
 def fit_poses(figure: Figure, evidence: Evidence, floor: Tensor | None, pool: Executor) -> Problem:

@@ -40,19 +40,13 @@ def annotate(
     gpu: options.Gpu = None,
 ) -> None:
     """Fit SMPL pose and shape to every frame of a take."""
-    from phspd.storage.labels import read_labels
     from phspd.storage.opening import open_take
 
     wanted = options.parse_frames(frames)
     opened = open_take(take, name, rig, options.parse_names(devices))
     from phspd.annotation.annotate import annotate as annotate_take
-    from phspd.body.loading import body_for_labels
 
-    betas = None
-    if shape is not None:
-        known = read_labels(shape)
-        body_for_labels(known.body_model, body)
-        betas = tuple(known.betas.tolist())
+    betas = options.read_shape(shape, body)
     settings = AnnotationSettings(
         recipe, keypoints, wanted, body, betas, gpu, openpose_models, pictures
     )

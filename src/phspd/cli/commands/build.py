@@ -71,7 +71,7 @@ def build(
     """Annotate every take, fuse normals and pack a dataset. Repeat it to resume or update."""
     from phspd.annotation.building.build import build_dataset
 
-    wanted, betas = options.parse_frames(frames), _read_shape(shape, body)
+    wanted, betas = options.parse_frames(frames), options.read_shape(shape, body)
     settings = BuildSettings(
         AnnotationSettings(recipe, keypoints, wanted, body, betas, gpu, openpose_models, pictures),
         NormalSettings(normals or recipe),
@@ -83,17 +83,6 @@ def build(
         about,
     )
     report(build_dataset(takes, out, settings, Compute(workers, scheduler), True), out)
-
-
-def _read_shape(labels: Path | None, body: Path | None) -> tuple[float, ...] | None:
-    if labels is None:
-        return None
-    from phspd.body.loading import body_for_labels
-    from phspd.storage.labels import read_labels
-
-    known = read_labels(labels)
-    body_for_labels(known.body_model, body)
-    return tuple(known.betas.tolist())
 
 
 def report(result: "BuildReport", out: Path) -> None:
