@@ -100,6 +100,13 @@ def test_a_flat_field_or_its_gains_cancel_the_imbalance(polar, tmp_path):
     assert polar(image, "--gains", "1.2, 1.1, 0.8, 0.9")["dolp"].max() < 1e-5
 
 
+def test_the_stored_format_is_unchanged(polar, tmp_path):
+    arrays = polar(save(tmp_path / "a.png", MOSAIC))
+    with np.load(Path(__file__).parents[1] / "stored/polarization_v1.npz") as stored:
+        for name in stored:
+            np.testing.assert_allclose(arrays[name], stored[name], atol=1e-5)
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [

@@ -1,13 +1,19 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
+from scipy.ndimage import binary_erosion
 
 from phspd.geometry.camera import Camera
 from phspd.polarization.exposure import estimate_gains
 from phspd.polarization.image import analyse
 from phspd.polarization.mosaic import split_mosaic
 from phspd.simulation.polarized import NOTHING, ROOM, render_channels, render_polarization
+from phspd.simulation.settings import StudioSettings
+from phspd.simulation.studio import Studio
+from phspd.simulation.view import LUMINANCE
 
-SIZE = 96
+SIZE = 160
 CLOTH = 1
 
 
@@ -15,8 +21,11 @@ def render(normal, grey, mode, material=CLOTH, cx=SIZE / 2, seed=0, how=render_c
     K = np.array([[2000, 0, cx], [0, 2000, SIZE / 2], [0, 0, 1.0]])
     camera = Camera("polar", "polarization", "polar", SIZE, SIZE, K)
     normals = np.broadcast_to(np.float32(normal), (SIZE, SIZE, 3))
-    buffers = np.full((SIZE, SIZE), grey), np.full((SIZE, SIZE), material)
-    return how(camera, normals, *buffers, mode, np.random.default_rng(seed), take_seed=3)
+    greys = np.full((SIZE, SIZE), grey)
+    greys[: SIZE // 2 - 2] = 1  # for the exposure to settle on
+    buffers = greys, np.full((SIZE, SIZE), material)
+    image = how(camera, normals, *buffers, mode, np.random.default_rng(seed), take_seed=3)
+    return image[..., image.shape[-2] // 2 :, :]
 
 
 def tilted(zenith, azimuth):
@@ -52,7 +61,7 @@ def test_bright_cloth_is_diffuse_and_black_cloth_specular():
 
 def test_a_surface_that_faces_an_oblique_ray_is_unpolarized():
     facing_the_ray = np.array([-1, 0, -1]) / np.sqrt(2)
-    assert mean_light(render(facing_the_ray, 0.4, "realistic", cx=-1952))[0] < 0.002
+    assert mean_light(render(facing_the_ray, 0.4, "realistic", cx=-1920))[0] < 0.002
     assert mean_light(render(facing_the_ray, 0.4, "realistic"))[0] > 0.01
 
 
@@ -69,3 +78,19 @@ def test_the_seed_fixes_the_mosaic():
     assert not np.array_equal(
         split_mosaic(mosaic), render(tilted(40, 10), 0.3, "realistic", seed=1)
     )
+
+
+def test_body_dolp_has_the_quartiles_of_the_real_frame():
+    found = []
+    for seed in range(6):
+        studio = Studio(StudioSettings(seed=seed, frames=8))
+        camera = studio.true_rig["polar"]
+        K = camera.K / [[3], [3], [1]]
+        camera = replace(camera, width=408, height=340, K=K, distortion=np.zeros(5))
+        view = studio.scene.view(camera, 0.5)
+        buffers = view.normals, view.light @ LUMINANCE, view.material
+        channels = render_channels(camera, *buffers, "realistic", np.random.default_rng(0), seed)
+        body = binary_erosion((view.material > NOTHING) & (view.material < ROOM), iterations=2)
+        found.append(analyse(channels, align=False).dolp[body])
+    quartiles = np.percentile(np.concatenate(found), [25, 50, 75])
+    assert quartiles == pytest.approx([0.012, 0.032, 0.056], abs=0.007)

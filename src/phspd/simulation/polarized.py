@@ -22,8 +22,11 @@ NOTHING, ROOM = -1, 4
 _REFRACTIVE_INDEX = ((1.38, 1.48), (1.45, 1.6), (1.5, 1.58), (1.45, 1.6), (1.45, 1.6))
 _SMOOTHNESS = ((0.7, 1.0), (0.45, 0.85), (0.4, 0.7), (0.6, 1.0), (0.1, 0.4))
 _GLOSS = ((0.004, 0.012), (0.001, 0.006), (0.004, 0.012), (0.003, 0.015), (0.001, 0.006))
+_WHITE_RANGE = (0.15, 1.0)
+"""The dimmest and brightest light that the exposure can bring to white."""
 _ZENITH_STEPS = 512
-_FULL_WELL_ELECTRONS = 10_500
+_WHITE_ELECTRONS = 4000
+"""The sensor's well holds 10,500; short exposures indoors need about 8 dB of gain."""
 _READ_NOISE_ELECTRONS = 2.4
 _STRIP_ROWS = 64
 
@@ -33,7 +36,8 @@ class _Conditions:
     """What stays the same through a take: the sensor, the exposure and the five materials."""
 
     gains: np.ndarray
-    exposure: float
+    clipped: float
+    """The share of the person that the exposure lets saturate, as it does in PHSPD's frame."""
     refractive_index: np.ndarray
     smoothness: np.ndarray
     """The share of a smooth surface's polarization that survives the roughness."""
@@ -63,10 +67,12 @@ def _conditions(seed: int) -> _Conditions:
     rng = np.random.default_rng([seed, 0x9014])
     gains = rng.normal(1, 0.006, 4)
     # As in PHSPD's camera, one channel is several per cent darker; which one differs by take.
-    gains[rng.integers(4)] -= rng.uniform(0.03, 0.07)
+    gains[rng.integers(4)] -= rng.uniform(0.04, 0.08)
     ranges = (_REFRACTIVE_INDEX, _SMOOTHNESS, _GLOSS)
     materials = (rng.uniform(*np.transpose(bounds)) for bounds in ranges)
-    return _Conditions((gains / gains.mean()).astype(np.float32), rng.uniform(1.0, 1.6), *materials)
+    return _Conditions(
+        (gains / gains.mean()).astype(np.float32), rng.uniform(0.14, 0.26), *materials
+    )
 
 
 def render_polarization(
@@ -99,7 +105,7 @@ def render_channels(
     """
     intensity = intensity.astype(np.float32, copy=False)
     if mode == "paper":
-        return _paper(normals, intensity, (material > NOTHING) & (material < ROOM), rng)
+        return _paper(normals, intensity, _is_person(material), rng)
 
     conditions = _conditions(take_seed)
     light = np.empty((4, *intensity.shape), np.float32)
@@ -107,16 +113,28 @@ def render_channels(
     for rows in strips:
         buffers = camera.pixel_rays[rows], normals[rows], intensity[rows], material[rows]
         light[:, rows] = _reflect(*buffers, conditions)
+    exposure = _auto_exposure(light[:, ::4, ::4], _is_person(material[::4, ::4]), conditions)
     for plane, gain, (row, column) in zip(light, conditions.gains, CELL_OFFSETS, strict=True):
         # Each polarizer sits a quarter of a cell off centre, which is what makes edges hard.
-        across, down = _quarter_shift(column) * gain * conditions.exposure, _quarter_shift(row)
+        across, down = _quarter_shift(column) * gain * exposure, _quarter_shift(row)
         cv2.sepFilter2D(plane, -1, across, down, plane, borderType=cv2.BORDER_REPLICATE)
     counts = np.empty(light.shape, np.uint8)
     for rows in strips:
         mean = light[:, rows]
-        variance = mean / _FULL_WELL_ELECTRONS + (_READ_NOISE_ELECTRONS / _FULL_WELL_ELECTRONS) ** 2
+        variance = mean / _WHITE_ELECTRONS + (_READ_NOISE_ELECTRONS / _WHITE_ELECTRONS) ** 2
         counts[:, rows] = _digitise(mean, np.sqrt(variance), rng)
     return counts
+
+
+def _is_person(material: np.ndarray) -> np.ndarray:
+    return (material > NOTHING) & (material < ROOM)
+
+
+def _auto_exposure(light: np.ndarray, person: np.ndarray, conditions: _Conditions) -> np.float32:
+    if not person.any():
+        return np.float32(1)
+    level = np.quantile(light[:, person].mean(axis=0), 1 - conditions.clipped)
+    return 1 / np.float32(level).clip(*_WHITE_RANGE)
 
 
 def _paper(

@@ -40,6 +40,8 @@ class FrameNormals:
     """By camera, (H, W) bool: where it sees the person."""
     points: np.ndarray
     """(N, 3) float32 in the world: all depth views of this frame, at the target's instant."""
+    problems: tuple[str, ...] = ()
+    """One message for each damaged depth image that was left out."""
 
     @cached_property
     def boxes(self) -> dict[str, Box]:
@@ -114,7 +116,9 @@ class NormalsFolder:
         cloud = header + result.points.astype("<f4").tobytes()
         write_bytes(self._file("points", frame, ".ply"), cloud)
         record = {"inputs": inputs, "reason": "", "coverage": round(result.coverage, 4)}
-        write_json(self._record_file(frame), record | {"boxes": result.boxes})
+        write_json(
+            self._record_file(frame), record | {"boxes": result.boxes, "problems": result.problems}
+        )
 
     def write_skipped(self, frame: int, reason: str) -> None:
         """Results of an earlier run are removed: they came from a label that no longer holds."""
@@ -127,7 +131,10 @@ class NormalsFolder:
     def is_complete(self, frame: int, inputs: str) -> bool:
         folders = ("normals", "confidence", *(f"masks/{camera}" for camera in self._cameras))
         files = [self._file("points", frame, ".ply"), *(self._file(f, frame) for f in folders)]
-        return self.record(frame).get("inputs") == inputs and all(map(Path.exists, files))
+        record = self.record(frame)
+        # A frame that lacked a damaged image is made again, in case the image has been restored.
+        current = record.get("inputs") == inputs and not record.get("problems")
+        return current and all(map(Path.exists, files))
 
     def record(self, frame: int) -> dict[str, Any]:
         """`reason` (empty unless skipped), `coverage` and `boxes`; nothing for a frame not done."""

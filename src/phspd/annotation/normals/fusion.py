@@ -118,7 +118,9 @@ class NormalFusion:
                 masks[self.target.name][window] |= confidence[window] > 0
         if sight is None or not confidence[window].any():
             raise SkippedFrameError(f"'{self.target.name}' sees none of the person's points")
-        return FrameNormals(frame, self.target.name, normals, confidence, masks, points)
+        return FrameNormals(
+            frame, self.target.name, normals, confidence, masks, points, tuple(own.problems)
+        )
 
     def inputs_hash(self, frame: int) -> str:
         """Changes when the settings, the rig, the timing or the labels around this frame do."""

@@ -17,6 +17,8 @@ class NormalsReport:
     """Frames that an earlier run had finished."""
     skipped: dict[int, str]
     """With the reason."""
+    problems: list[str]
+    """One message for each damaged depth image that a written frame had to do without."""
 
 
 def write_normals(
@@ -32,7 +34,7 @@ def write_normals(
         first, last = fusion.labels.frame[[0, -1]]
         raise PhspdError(f"The labels are for frames {first} to {last}. Ask for some of those.")
     _claim(folder, fusion)
-    report = NormalsReport([], [], {})
+    report = NormalsReport([], [], {}, [])
 
     def make(frame: int) -> None:
         try:
@@ -40,7 +42,9 @@ def write_normals(
             if folder.is_complete(frame, inputs):
                 report.kept.append(frame)
             else:
-                folder.write(fusion.frame(frame), inputs)
+                result = fusion.frame(frame)
+                folder.write(result, inputs)
+                report.problems.extend(result.problems)
                 report.written.append(frame)
         except SkippedFrameError as error:
             folder.write_skipped(frame, str(error))
@@ -53,8 +57,8 @@ def write_normals(
         for _ in pool.map(make, wanted):
             advance(1)
     folder.write_tables()
-    skipped = dict(sorted(report.skipped.items()))
-    return NormalsReport(sorted(report.written), sorted(report.kept), skipped)
+    written, kept, problems = sorted(report.written), sorted(report.kept), sorted(report.problems)
+    return NormalsReport(written, kept, dict(sorted(report.skipped.items())), problems)
 
 
 def _claim(folder: NormalsFolder, fusion: NormalFusion) -> None:

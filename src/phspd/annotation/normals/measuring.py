@@ -27,6 +27,7 @@ class FrameViews:
     views: list[PersonView]
     """The depth views that show the person."""
     problems: list[str]
+    """One message for each damaged image."""
 
     @property
     def point_count(self) -> int:
@@ -56,9 +57,12 @@ class Measurer:
         posed = self.body.at(row, distinct)
         instants = {c.name: posed[i] for c, i in zip(self.take.rig.cameras, index, strict=True)}
         views, problems = [], []
+        frame = int(self.labels.frame[row])
         for camera in self.sources:
+            if frame not in self.take.frames_of(camera):
+                continue
             try:
-                depth = self.take.depth(camera, int(self.labels.frame[row]))
+                depth = self.take.depth(camera, frame)
             except UnreadableFrameError as error:
                 problems.append(str(error))
                 continue

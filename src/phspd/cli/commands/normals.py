@@ -50,10 +50,17 @@ def normals(
 
     fusion = open_fusion(take, labels, settings, name=name, rig=rig, devices=names, body=body)
     report = write_normals(fusion, out, wanted, show_progress=True)
+    for problem in report.problems[:SHOWN_REASONS]:
+        typer.echo(f"Note: {problem}", err=True)
+    if (more := len(report.problems) - SHOWN_REASONS) > 0:
+        typer.echo(f"Note: {more} more damaged images are listed in {out / 'records'}.", err=True)
+    count = len(report.written)
     kept = f", kept {len(report.kept)} from an earlier run" if report.kept else ""
-    typer.echo(f"Wrote {len(report.written)} frames in the view of '{fusion.target.name}'{kept}.")
-    for reason, count in Counter(report.skipped.values()).most_common(SHOWN_REASONS):
-        typer.echo(f"  {count} skipped: {reason}")
+    typer.echo(
+        f"Wrote {count} frame{'s' * (count != 1)} in the view of '{fusion.target.name}'{kept}."
+    )
+    for reason, times in Counter(report.skipped.values()).most_common(SHOWN_REASONS):
+        typer.echo(f"  {times} skipped: {reason}")
     if not report.written and not report.kept:
         raise PhspdError(
             f"Every frame was skipped; {out / 'normals.csv'} says why. "
