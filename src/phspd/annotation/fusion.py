@@ -99,5 +99,5 @@ def _overstretched(fused: np.ndarray, sure: np.ndarray) -> tuple[np.ndarray, np.
     """The frames and keypoints of the less sure end of each bone that is too long to be one."""
     inner, outer = BONES.T
     frame, bone = np.nonzero(length(fused[:, inner] - fused[:, outer]) > LONGEST_BONES)
-    inner, outer = inner[bone], outer[bone]
-    return frame, np.where(sure[frame, inner] < 0.8 * sure[frame, outer], inner, outer)
+    inner_is_worse = sure[frame, inner[bone]] < 0.8 * sure[frame, outer[bone]]
+    return frame, BONES[bone, 1 - inner_is_worse]

@@ -1,7 +1,8 @@
 """From a detector's pixels to rays, and through a depth image to points inside the body."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 
 import numba
 import numpy as np
@@ -69,7 +70,7 @@ def lift_keypoints(
             if depth is not None:
                 depth = np.ascontiguousarray(depth, np.float32)
                 view = (depth, lens_rays(depth_camera), boxes[n], origin, local[n])
-                ranges[n] = _ranges_on_person(view)
+                ranges[n] = _ranges_on_person(partial(_surface_ranges, *view))
     lifted = camera.position + (ranges + DEPTH_UNDER_SURFACE)[..., None] * directions
     return Sightings(pixels, confidence, directions, lifted)
 
@@ -84,16 +85,16 @@ def _search_boxes(camera: Camera, directions: np.ndarray, depth_camera: Camera) 
     return corners.clip(0, [depth_camera.width, depth_camera.height] * 2).astype(np.int64)
 
 
-def _ranges_on_person(view: tuple[np.ndarray, ...]) -> np.ndarray:
+def _ranges_on_person(ranges_between: Callable[[float, float], np.ndarray]) -> np.ndarray:
     """Rays that slip past a limb hit the wall, so a second look keeps near the first's middle."""
-    ranges = _surface_ranges(*view, 0.0, np.inf)
+    ranges = ranges_between(0.0, np.inf)
     found = np.sort(ranges[ranges > 0])
     if not len(found):
         return ranges
     middle = found[len(found) * 2 // 5]
     if found[0] > middle - SPAN_M and found[-1] < middle + SPAN_M:
         return ranges
-    return _surface_ranges(*view, middle - SPAN_M, middle + SPAN_M)
+    return ranges_between(middle - SPAN_M, middle + SPAN_M)
 
 
 @numba.njit(cache=True, nogil=True)

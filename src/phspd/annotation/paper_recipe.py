@@ -6,6 +6,7 @@ on the mean distance from the vertices to their nearest points (Zou et al., arXi
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 import roma
@@ -21,7 +22,7 @@ from phspd.errors import PhspdError
 from phspd.fitting.parameters import ROOT, unpack
 from phspd.fitting.priors import pose_prior
 from phspd.geometry.camera import Camera, nominal_intrinsics
-from phspd.geometry.mesh import face_area_normals, unit, vertex_normals
+from phspd.geometry.mesh import unit, vertex_areas, vertex_normals
 from phspd.geometry.raster import render_depth
 
 MIN_KEYPOINTS = 4
@@ -63,13 +64,8 @@ class PaperRecipe:
         self._landmarks = keypoint_landmarks(self._body)
         self._prior = pose_prior(self._device)
         self._faces = body.faces.cpu().numpy()
-        face_areas = np.linalg.norm(
-            face_area_normals(body.mesh.template.cpu().numpy(), self._faces), axis=1
-        )
         # Vertices crowd on the face and hands, so the mean is taken by area.
-        self._areas = np.bincount(
-            self._faces.ravel(), face_areas.repeat(3), len(body.mesh.template)
-        )
+        self._areas = vertex_areas(body.mesh.template.cpu().numpy(), self._faces)
 
     def fit_frame(
         self,
@@ -105,10 +101,11 @@ class PaperRecipe:
             )
             return loss, skeleton
 
-        for stage in zip(weights.pose, weights.shape, strict=True):
-            _minimise(
-                lambda stage=stage: joint_loss(*stage)[0], [parameters, betas], STAGE_ITERATIONS
-            )
+        def stage_loss(stage: int) -> Tensor:
+            return joint_loss(weights.pose[stage], weights.shape[stage])[0]
+
+        for stage in range(len(weights.pose)):
+            _minimise(partial(stage_loss, stage), [parameters, betas], STAGE_ITERATIONS)
 
         with torch.no_grad():
             vertices = self._body(betas, *unpack(parameters)).vertices.cpu().numpy()

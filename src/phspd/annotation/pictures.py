@@ -45,7 +45,11 @@ def draw_views(
     for camera in cameras:
         body = bodies.get(camera.name, of_device.get(camera.device, first))
         zoom_on = body if framing is None else framing
-        tiles.append(_draw_tile(take, camera, frame, body, faces, zoom_on))
+        try:
+            tile, note = draw_close_up(take, camera, frame, body, faces, zoom_on), str(frame)
+        except UnreadableFrameError:
+            tile, note = _blank(), "damaged" if frame in take.frames_of(camera) else "missing"
+        tiles.append(_captioned(tile, f"{camera.name}  {note}"))
     return _sheet(tiles or [_captioned(_blank(), f"no image of frame {frame}")])
 
 
@@ -70,7 +74,7 @@ def draw_overlay(
     return picture
 
 
-def _draw_tile(
+def draw_close_up(
     take: Take,
     camera: Camera,
     frame: int,
@@ -78,12 +82,8 @@ def _draw_tile(
     faces: np.ndarray,
     framing: np.ndarray,
 ) -> np.ndarray:
-    if frame not in take.frames_of(camera):
-        return _captioned(_blank(), f"{camera.name}: missing")
-    try:
-        image = take.depth(camera, frame) if camera.kind == "depth" else take.read(camera, frame)
-    except UnreadableFrameError:
-        return _captioned(_blank(), f"{camera.name}: damaged")
+    """One uncaptioned tile, zoomed on the (N, 3) `framing`. May raise `UnreadableFrameError`."""
+    image = take.depth(camera, frame) if camera.kind == "depth" else take.read(camera, frame)
     if camera.kind == "polarization":
         image = cv2.resize(image, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
 
@@ -102,7 +102,7 @@ def _draw_tile(
         # These sensors are linear, and often dim.
         white = max(float(np.percentile(crop[::4, ::4], 99.5)), 1.0)
         crop = (np.sqrt(crop / white).clip(0, 1) * 255).astype(np.uint8)
-    return _captioned(draw_overlay(close_up, crop, vertices, faces), f"{camera.name}  {frame}")
+    return draw_overlay(close_up, crop, vertices, faces)
 
 
 def _close_up(camera: Camera, vertices: np.ndarray) -> Camera:

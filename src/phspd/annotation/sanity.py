@@ -123,8 +123,12 @@ def _skeletons_meet(apart: np.ndarray) -> bool:
 def _surfaces_meet(apart: np.ndarray, through: np.ndarray) -> bool:
     """From (2, C, C) distances and shares seen through, before and after a correction."""
     changed = np.abs(through[0] - through[1]) > 0
-    was, now = mean_of_known(through[:, changed], 1)
-    return now < min(0.25, 0.4 * was, was - 0.08) and np.mean(apart[1, changed]) < DISAGREE_M
+    if not changed.any() or np.mean(apart[1, changed]) >= DISAGREE_M:
+        return False
+    was, now = through[:, changed]
+    all_better = now.mean() < min(0.25, 0.4 * was.mean(), was.mean() - 0.08)
+    one_mended = (now < 0.25 * was - 0.04).any() and (now < was + 0.03).all()
+    return bool(all_better or one_mended)
 
 
 def _sample(take: Take, detector: Detector, frames: np.ndarray, count: int) -> Sample:

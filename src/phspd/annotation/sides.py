@@ -108,5 +108,5 @@ def _order(swapped: np.ndarray) -> np.ndarray:
 
 
 def _swap(views: Sightings, swapped: np.ndarray) -> Sightings:
-    frame, view, _ = np.indices(swapped.shape, sparse=True)
+    frame, view = np.indices(swapped.shape[:2])[..., None]
     return views[frame, view, _order(swapped)]
