@@ -1,6 +1,6 @@
 """Calibration on real videos, against caliscope's rig for them and against aniposelib.
 
-    python perf/calibration.py [--data ../shared/data] [--anipose PYTHON]
+    python perf/calibration.py [--data ../shared/data] [--anipose PYTHON] [--time-only]
 
 PYTHON is an interpreter that has aniposelib, which needs its own build of OpenCV. Every rig is
 judged alike: OpenCV's own corners in the held-out frames are triangulated and reprojected.
@@ -62,21 +62,23 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", type=Path, default=Path("../shared/data"))
     parser.add_argument("--anipose", metavar="PYTHON")
+    parser.add_argument("--time-only", action="store_true")
     options = parser.parse_args()
     videos, board = options.data / "charuco", parse_board(BOARD)
     take, caliscope = open_footage(videos), read_rig(videos / "camera_array.toml")
-    pixels = opencv_corners(take)
+    splits = {} if options.time_only else HELD_OUT
+    pixels = opencv_corners(take) if splits else None
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         command = "-m", "phspd", "calibrate", videos, "--board", BOARD, "--out", folder / "rig.json"
         ours, _ = timed(sys.executable, *command)
         print(f"phspd calibrate, whole command: {ours:.1f} s")
         if options.anipose:
-            held = (",".join(map(str, frames)) for frames in HELD_OUT.values())
+            held = (",".join(map(str, frames)) for frames in splits.values())
             _, output = timed(options.anipose, PEER, videos, folder, *held)
             theirs = float(output.splitlines()[-1])
             print(f"aniposelib, without its imports: {theirs:.1f} s ({theirs / ours:.1f}x)")
-        for number, (split, held_out) in enumerate(HELD_OUT.items()):
+        for number, (split, held_out) in enumerate(splits.items()):
             kept = set(FRAMES) - set(held_out)
             rigs = {
                 "caliscope's rig": caliscope,

@@ -83,7 +83,7 @@ def test_a_knocked_device_is_put_back_and_the_rest_stay_put(rig, device):
             assert np.array_equal(check.rig[camera.name].T_camera_world, camera.T_camera_world)
     (correction,) = [c for c in check.corrections if c.shift_m]
     assert correction.move_m > 0.02 and correction.move_sigma_m < 0.003
-    assert any(message.startswith(f"{device}_depth had moved") for message in check.messages)
+    assert any(message.startswith(f"{device}_depth was out of place") for message in check.messages)
 
 
 def test_a_knock_is_told_from_the_other_cameras_biases():

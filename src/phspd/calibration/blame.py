@@ -42,7 +42,7 @@ class Explanation:
         return (influence.T @ influence).reshape(2 * self.steps.shape)
 
     def improves_on(self, steps: np.ndarray, tolerance: float) -> bool:
-        """Whether some camera's gaps differ from those after `steps`, beyond noise and tolerance."""
+        """Whether a camera's gaps differ from those after `steps`, beyond noise and tolerance."""
         weights, overlap = self._weights, self.overlap
         closed = overlap.gaps(self.steps, weights) - overlap.gaps(steps, weights)
         # A camera's gap is measured from a mean that includes it, which shrinks the gap.
@@ -71,7 +71,8 @@ def explain(
     """
     sigmas = np.zeros_like(guess)
     sigmas[checked] = BIASED
-    best, knocked = Explanation(overlap, sigmas, guess), []
+    best = Explanation(overlap, sigmas, guess)
+    knocked: list[int] = []
     while 2 * (len(knocked) + 1) < len(checked):
         options = {i: _with(sigmas, [i], KNOCKED) for i in checked if i not in knocked}
         suspect = max(options, key=lambda index: best.solve(options[index])[1])

@@ -13,11 +13,10 @@ from phspd.calibration.diagnosis import advise_on_missing_board
 from phspd.calibration.footage import with_intrinsics
 from phspd.calibration.model import CornerViews, corner_errors
 from phspd.calibration.optics import Optic, group_optics
-from phspd.calibration.refusals import require_support
+from phspd.calibration.refusals import require_certainty, require_support
 from phspd.calibration.report import CameraReport, Report, report_cameras
 from phspd.calibration.sightings import MAX_FRAMES, Sightings, choose_frames, find_boards
 from phspd.calibration.solving import Solution, Solver
-from phspd.calibration.videos import VideoTake
 from phspd.calibration.world import find_floor, upright_frame
 from phspd.errors import PhspdError
 from phspd.geometry.board import Board
@@ -25,10 +24,12 @@ from phspd.geometry.rig import Rig
 from phspd.storage.take import Take
 
 MAX_CAMERAS = 64
+MAX_CORNERS = 1_000_000
+"""Of all cameras and frames together; the bundle then needs about 2 GB."""
 MIN_VIEWS_FOR_POSE = 3
 MIN_VIEWS_FOR_LENS = 6
 MAX_UNTIMED_ERROR_RAD = 0.005
-"""Videos that fit worse than this as they are paired get their lags fitted after all."""
+"""Images that fit worse than this as they are paired get their lags fitted after all."""
 NOTABLE_LAG_MS = 30
 LOW_COVERAGE = 0.3
 
@@ -58,13 +59,14 @@ def calibrate(
 
     `take` comes from `footage.open_footage`. Lenses come from the file `intrinsics`, else from the
     take, else from the board. With `fit_lags` the poses allow for cameras that run behind their
-    timestamps. That is the default except for plain videos, whose users pair frames by number.
+    timestamps. That is the default for a rig with depth; other tools pair frames by number.
     """
     rig, given = with_intrinsics(take.rig, intrinsics) if intrinsics else (take.rig, set())
     optics = group_optics(rig)
     if len(optics) > MAX_CAMERAS:
         raise PhspdError(f"{take.path} has over {MAX_CAMERAS} cameras. Choose some with --devices.")
-    chosen = choose_frames(take, frames, max_frames)
+    affordable = MAX_CORNERS // (len(optics) * len(board.corners))
+    chosen = choose_frames(take, frames, min(max_frames, affordable))
     if not len(chosen):
         raise PhspdError(f"{take.path} has no frames to search. Check the path and --frames.")
     seen = find_boards(take, [optic.cameras[0] for optic in optics], board, chosen, show_progress)
@@ -87,11 +89,12 @@ def calibrate(
                 raise PhspdError(f"{finding} Correct {intrinsics}, or leave it out.")
             notes.append(f"{finding} It was found afresh.")
 
-    if not (fit_lags if fit_lags is not None else not isinstance(take, VideoTake)):
+    if not (rig.of_kind("depth") if fit_lags is None else fit_lags):
         plain = solver.trust_timestamps(solution)
         if fit_lags is False or max(map(plain.misfit_of, solver.sighted)) < MAX_UNTIMED_ERROR_RAD:
             solution, reports = plain, report_cameras(optics, plain, lags)
             notes += _lag_notes(reports)
+    require_certainty(reports)
     notes += _data_notes(optics, reports, seen)
     return _in_world(
         take, optics, solution, Report(str(board), len(chosen), False, "", reports, tuple(notes))
@@ -106,7 +109,7 @@ def _usable_views(
     needed = [MIN_VIEWS_FOR_POSE if o.lens.has_intrinsics else MIN_VIEWS_FOR_LENS for o in optics]
     enough = counts >= needed
     devices = {optic.lens.device for optic, ok in zip(optics, enough, strict=True) if ok}
-    for index in np.flatnonzero(~enough):
+    for index in np.flatnonzero(~enough).tolist():
         optic, camera = optics[index], optics[index].cameras[0]
         if optic.depth and camera.device in devices and optic.lens.has_intrinsics:
             continue

@@ -34,7 +34,8 @@ def chain_cameras(
     Ts_world_board = np.tile(np.eye(4), (len(times), 1, 1))
     # A frame's first pose comes from the camera in which the board is largest.
     sizes = np.nanstd(views.pixels, axis=1).prod(axis=1)
-    posed_size, placed = np.zeros(len(times)), []
+    posed_size = np.zeros(len(times))
+    placed: list[int] = []
     while waiting:
         linked = (posed_size[views.frame] > 0) if placed else views.shared
         counts = np.bincount(views.camera[linked], minlength=len(cameras))

@@ -76,11 +76,11 @@ class BoardFinder:
             tolerance = 0.3 * np.median(np.linalg.norm(pixels[:, 0] - pixels[:, 2], axis=1))
             best = None
             for layout in self._layouts:
-                places = layout[ids.ravel()]
-                H, agree = cv2.findHomography(
+                places = layout[ids.ravel().astype(int)]
+                H, inliers = cv2.findHomography(
                     places.reshape(-1, 2), pixels.reshape(-1, 2), cv2.RANSAC, tolerance
                 )
-                agree = agree.reshape(-1, 4).all(axis=1) & (H is not None)
+                agree = inliers.reshape(-1, 4).all(axis=1) & (H is not None)
                 if agree.sum() >= max(
                     2, 0.7 * len(pixels), 0 if best is None else len(best[0]) + 1
                 ):

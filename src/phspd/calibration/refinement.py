@@ -40,11 +40,12 @@ class Correction:
     def __str__(self) -> str:
         if not self.shift_m:
             return (
-                f"{self.camera} read {1000 * abs(self.bias_m):.1f} ± {1000 * self.move_sigma_m:.1f} "
-                f"mm too {'far' if self.bias_m > 0 else 'near'}, and was corrected."
+                f"{self.camera} read {1000 * abs(self.bias_m):.1f} ± "
+                f"{1000 * self.move_sigma_m:.1f} mm too {'far' if self.bias_m > 0 else 'near'}, "
+                "and was corrected."
             )
         return (
-            f"{self.camera} had moved. Its points on the person were "
+            f"{self.camera} was out of place. Its points on the person were "
             f"corrected by {1000 * self.move_m:.0f} ± {1000 * self.move_sigma_m:.0f} mm (position "
             f"{1000 * self.shift_m:.0f} mm, angle {np.degrees(self.turn_rad):.2f}°, depth bias "
             f"{1000 * self.bias_m:+.0f} mm)."

@@ -13,7 +13,7 @@ from phspd.errors import PhspdError
 MAX_ERROR_RAD = 0.0015
 """Of the median reprojection error: 4 mm at a distance of 2.5 m."""
 MAX_LAG_MS = 250
-MIN_TILT_RANGE_DEG = 12
+MIN_TILT_RANGE_DEG = 10
 MAX_FOCAL_SIGMA = 0.03
 MAX_ANGLE_SIGMA_DEG = 2.0
 MAX_POSITION_SIGMA = 0.04
@@ -34,10 +34,17 @@ def require_support(
         _misfits(solution, reports),
         _wrong_scale(optics, solution),
         _depth_faults(optics, reports),
-        _vague_cameras(reports),
     ):
-        if messages := list(faults):
-            raise PhspdError("\n".join(messages))
+        _refuse(faults)
+
+
+def require_certainty(reports: Sequence[CameraReport]) -> None:
+    _refuse(_vague_cameras(reports))
+
+
+def _refuse(faults: Iterator[str]) -> None:
+    if messages := list(faults):
+        raise PhspdError("\n".join(messages))
 
 
 def _flat_views(solution: Solution) -> Iterator[str]:

@@ -87,7 +87,7 @@ def read_grey(take: Take, camera: Camera, frame: int) -> np.ndarray:
     if camera.kind == "color":
         return image if image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_RGB2GRAY)
     # Raw counts are linear and seldom fill their range; infrared falls with distance squared.
-    linear = image.astype(np.float32)
+    linear: np.ndarray = image.astype(np.float32)
     if camera.kind == "polarization":
         linear = cv2.resize(linear, (camera.width, camera.height), interpolation=cv2.INTER_AREA)
     white = max(1.3 * float(np.percentile(linear[::4, ::4], 99.9)), 1.0)

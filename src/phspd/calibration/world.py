@@ -18,8 +18,8 @@ MAX_FLOOR_TILT = np.radians(45)
 def find_floor(take: Take, cameras: Sequence[Camera]) -> Floor | None:
     """The floor that the depth cameras among these calibrated `cameras` see."""
     views = []
-    for camera in cameras:
-        frames = take.frames_of(camera) if camera.kind == "depth" else []
+    for camera in (camera for camera in cameras if camera.kind == "depth"):
+        frames = take.frames_of(camera)
         for frame in frames[:: len(frames) // FLOOR_FRAMES + 1]:
             with suppress(UnreadableFrameError):
                 views.append((camera, take.depth(camera, int(frame))))

@@ -37,7 +37,7 @@ def calibrate(
         bool | None,
         typer.Option(
             "--fit-lags/--no-fit-lags",
-            help="Allow for cameras that run behind their timestamps. On, except for plain videos.",
+            help="Allow for cameras that run behind their timestamps. On for rigs with depth.",
         ),
     ] = None,
     max_frames: Annotated[

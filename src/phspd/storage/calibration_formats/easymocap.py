@@ -41,7 +41,7 @@ def write_easymocap(folder: Path, rig: Rig) -> None:
     poses: dict[str, Any] = {"names": names, "unit": "m"}
     for camera in (five_term_lens(camera)[0] for camera in rig.cameras):
         T = camera.T_camera_world
-        lens = {"K": camera.K, "dist": camera.distortion[None]}
+        lens: Entry = {"K": camera.K, "dist": camera.distortion[None]}
         lens |= {"H": int(camera.height), "W": int(camera.width), **own_fields(camera)}
         pose = {"R": rotation_vector(camera)[:, None], "Rot": T[:3, :3], "T": T[:3, 3:]}
         lenses |= {f"{key}_{camera.name}": value for key, value in lens.items()}
