@@ -1,5 +1,7 @@
 """Unrelated poses that span what a human body can do, for training."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -36,11 +38,15 @@ _MOST_ARM_RAISE = 178
 _ACTION_SHARE = 0.25
 
 
-def random_poses(rest_joints: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+def random_poses(
+    rest_joints: np.ndarray, count: int, rng: np.random.Generator, actions: Sequence[str] = ACTIONS
+) -> np.ndarray:
     """(count, 24, 3) poses with y up, facing any way, with no limb through the trunk or another."""
     poses = np.zeros((0, 24, 3))
     while len(poses) < count:
-        acted = [_acted(rest_joints, round(count * _ACTION_SHARE) + 1, rng) for _ in range(2)]
+        acted = [
+            _acted(rest_joints, round(count * _ACTION_SHARE) + 1, rng, actions) for _ in range(2)
+        ]
         drawn = np.concatenate([_drawn(2 * count, rng), *acted])
         drawn[:, 0] = turn(rng.uniform(0, 360, (len(drawn), 1)) * Y) @ drawn[:, 0]
         drawn = limbs.to_pose(drawn)
@@ -102,9 +108,11 @@ def _drawn(count: int, rng: np.random.Generator) -> np.ndarray:
     return local
 
 
-def _acted(rest_joints: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+def _acted(
+    rest_joints: np.ndarray, count: int, rng: np.random.Generator, actions: Sequence[str]
+) -> np.ndarray:
     """Moments of one action, loosened, some with arms that do something else."""
-    motion = generate_motion(str(rng.choice(ACTIONS)), 5, rest_joints, int(rng.integers(1 << 31)))
+    motion = generate_motion(str(rng.choice(actions)), 5, rest_joints, int(rng.integers(1 << 31)))
     pose = motion.pose[rng.integers(len(motion.pose), size=count)].reshape(-1, 3)
     local = Rotation.from_rotvec(pose).as_matrix() @ turn(rng.normal(0, 3, pose.shape))
     local = local.reshape(count, 24, 3, 3)
