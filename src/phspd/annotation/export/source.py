@@ -43,7 +43,7 @@ class Source:
         if not len(self.labels):
             has = describe_ranges(frame_ranges(self.whole_take.frame)) or "none"
             raise PhspdError(f"{self.path} has no frame to export. Its frames are: {has}.")
-        self._record = _read_record(self.path.with_name(RECORD_FILE))
+        self._record = read_record(self.path.with_name(RECORD_FILE))
         self.body_file = options.body or self._recorded_path("body", "--body FILE")
         self.body = body_for_labels(self.labels.body_model, self.body_file)
         if len(self.labels.betas) > self.body.num_betas or (
@@ -110,9 +110,9 @@ class Source:
             self.notes.append("No floor was seen, so up and the floor are judged from the body.")
         return upright_transform(self.whole_take, self.body, up_axis)
 
-    def as_seen_by(self, camera: Camera, frames: np.ndarray) -> Clip:
-        """The accepted motion at the instants when this camera exposed `frames`."""
-        clip, take = self.accepted, self.take
+    def as_seen_by(self, camera: Camera, frames: np.ndarray, clip: Clip | None = None) -> Clip:
+        """`clip`, or the accepted motion, at the instants when this camera exposed `frames`."""
+        clip, take = clip or self.accepted, self.take
         if take.timestamps(camera):
             return interpolate(clip, take.view_times(camera, frames), clip.time, frames)
         depth = take.rig.sibling(camera, "depth") or camera
@@ -161,7 +161,7 @@ class Source:
         return path
 
 
-def _read_record(path: Path) -> dict[str, Any]:
+def read_record(path: Path) -> dict[str, Any]:
     if not path.exists():
         return {}
     record = read_json(path)
