@@ -48,6 +48,11 @@ class PhspdTake(Take):
 
         return cv2.flip(conform_image(read_image(paths[0]), camera, paths[0]), 1)
 
+    def encoded_image(self, camera: Camera, frame: int) -> tuple[bytes, bool] | None:
+        if camera.kind == "polarization":
+            return None
+        return self._images(camera)[0].require(frame).read_bytes(), True
+
     def timestamps(self, camera: Camera) -> dict[int, float]:
         return {}
 

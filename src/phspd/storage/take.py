@@ -57,6 +57,11 @@ class Take(ABC):
         """A file that holds exactly what `read` gives, in layouts that have one."""
         return None
 
+    def encoded_image(self, camera: Camera, frame: int) -> tuple[bytes, bool] | None:
+        """The image file behind a frame that the camera has, and whether it is stored mirrored."""
+        path = self.image_file(camera, frame)
+        return None if path is None else (path.read_bytes(), False)
+
     def keypoint_files(self, camera: Camera) -> Mapping[int, Path]:
         """OpenPose files by frame."""
         return {}

@@ -19,6 +19,7 @@ MARGIN_M = 0.04
 CELLS = 4
 """The head is reduced to this many averages each way, from which no sharpening recovers a face."""
 
+_FRAMES_OUT_OF_STEP = {"polarization": 0.0, "color": 0.6}
 _HEAD = JOINT_NAMES.index("head")
 _AROUND = np.stack(np.meshgrid(*[np.linspace(-1, 1, 4)] * 3), axis=-1).reshape(-1, 3)
 _SPHERE = _AROUND / np.linalg.norm(_AROUND, axis=1, keepdims=True)
@@ -63,15 +64,14 @@ class FaceBlur:
         return events[~self._region(camera, row)[rows, columns]]
 
     def _region(self, camera: Camera, row: int) -> np.ndarray:
-        """(H, W) bool. Views are up to a frame out of step, so it spans the neighbouring frames."""
+        """(H, W) bool, around the head's path during the time that this camera may have seen."""
         labels = self._labels
         near = np.arange(max(row - 1, 0), min(row + 2, len(labels)))
         near = near[labels.accepted[near] & (abs(labels.frame[near] - labels.frame[row]) <= 1)]
-        centres = self._centres[near]
+        moves = self._centres[near] - self._centres[row]
         if len(near) == 2:  # the head went on moving in the frame that has no label
-            centres = np.vstack(
-                [centres, 2 * self._centres[row] - self._centres[near[near != row]]]
-            )
+            moves = np.vstack([moves, -moves])
+        centres = self._centres[row] + moves * _FRAMES_OUT_OF_STEP.get(camera.kind, 1.0)
         pixels, depth = camera.project((centres[:, None] + self._radius * _SPHERE).reshape(-1, 3))
         region = np.zeros((camera.height, camera.width), np.uint8)
         if (depth > 0).any():

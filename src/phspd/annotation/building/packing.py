@@ -1,6 +1,9 @@
 """A take's accepted frames, gathered into the dataset's form in the polarization camera's frame."""
 
+import struct
+import zlib
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,12 +23,15 @@ from phspd.storage.dataset.frames import Frame, Label, RecordedImage, View
 from phspd.storage.dataset.records import Pack, TakeInfo
 from phspd.storage.dataset.writer import TakeWriter
 from phspd.storage.events import EventFile
-from phspd.storage.images import decode_image, encode_image
+from phspd.storage.images import encode_image
 from phspd.storage.labels import Labels
 from phspd.storage.normal_maps import NormalsFolder
 from phspd.storage.take import Take
 
-_PNG, _JPEG = b"\x89PNG", b"\xff\xd8"
+_PNG, _JPEG = b"\x89PNG\r\n\x1a\n", b"\xff\xd8"
+_PNG_HEADER = struct.Struct(">16xIIBB")
+_PNG_FORMS = {"polarization": ([8, 0], [16, 0]), "color": ([8, 0], [8, 2])}
+"""Bits, and 0 for grey or 2 for RGB."""
 
 
 class Surface(NamedTuple):
@@ -137,18 +143,21 @@ class Packer:
         frame = int(self._labels.frame[row])
         if frame not in self._recorded[camera.name]:
             return None
+        content, mirrored = b"", False
+        with suppress(OSError, ValueError):  # `read` then says what is wrong
+            content, mirrored = self._take.encoded_image(camera, frame) or (b"", False)
+        if self._blur is None and _is_camera_png(content, camera):
+            return RecordedImage(content, mirrored)
         try:
             image = self._take.read(camera, frame)
         except UnreadableFrameError as error:
             self.problems.append(str(error))
             return None
-        file = self._take.image_file(camera, frame)
-        content, mirrored = b"" if file is None else file.read_bytes(), False
-        if self._blur is not None:
-            image = self._blur.image(image, camera, row)
-            is_lossy = camera.kind == "color" and content.startswith(_JPEG)
-            return RecordedImage(encode_image(image, ".jpg")) if is_lossy else image
-        return RecordedImage(content, mirrored) if _holds(content, image) else image
+        is_jpeg = camera.kind == "color" and content.startswith(_JPEG)
+        if self._blur is None:
+            return RecordedImage(content, mirrored) if is_jpeg else image
+        image = self._blur.image(image, camera, row)
+        return RecordedImage(encode_image(image, ".jpg")) if is_jpeg else image
 
     def _events(self, row: int) -> np.ndarray | None:
         camera, frame = self._cameras[-1], int(self._labels.frame[row])
@@ -168,9 +177,19 @@ class Packer:
         return events if self._blur is None else self._blur.events(events, camera, row)
 
 
-def _holds(content: bytes, image: np.ndarray) -> bool:
-    """Whether the file decodes to `image` as it is. A take also reads grey saved as RGB, say."""
-    if content.startswith(_JPEG):
-        return image.ndim == 3 or decode_image(content, "").ndim == 2
-    bits_and_colours = bytes([8 * image.itemsize, 2 if image.ndim == 3 else 0])
-    return content.startswith(_PNG) and content[24:26] == bits_and_colours
+def _is_camera_png(content: bytes, camera: Camera) -> bool:
+    """Whether this is a whole PNG of just what the camera gives. Decoding takes 20 times longer."""
+    if not content.startswith(_PNG) or len(content) < _PNG_HEADER.size:
+        return False
+    width, height, *form = _PNG_HEADER.unpack_from(content)
+    if (height, width) != camera.image_shape or form not in _PNG_FORMS[camera.kind]:
+        return False
+    at, view = len(_PNG), memoryview(content)
+    while at + 12 <= len(content):
+        end = at + 8 + int.from_bytes(view[at : at + 4])
+        if zlib.crc32(view[at + 4 : end]).to_bytes(4) != view[end : end + 4]:
+            return False
+        if view[at + 4 : at + 8] == b"IEND":
+            return True
+        at = end + 4
+    return False

@@ -167,7 +167,9 @@ class _DaskWorkers(Workers):
             client.submit(attempt, function, job, pure=False, priority=-place): job
             for place, job in enumerate(jobs)
         }
-        for future in self._distributed.as_completed(list(futures), raise_errors=False):
+        for future in self._distributed.as_completed(
+            list(futures), client.loop, raise_errors=False
+        ):
             if future.cancelled():
                 raise PhspdError(
                     f"The Dask scheduler at {self._address} was lost. Start it and run this "

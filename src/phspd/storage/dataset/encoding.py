@@ -6,6 +6,7 @@ import re
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.lib.recfunctions import repack_fields
 
 from phspd.storage.dataset.frames import Frame, Label, RecordedImage, View
 from phspd.storage.dataset.records import ViewRecord
@@ -96,8 +97,10 @@ def _encode_image(view: View) -> dict[str, bytes]:
 def _encode_array(name: str, values: np.ndarray) -> dict[str, bytes]:
     if not re.fullmatch("[a-z0-9_]+", name):
         raise ValueError(f"'{name}' cannot name an array. Use a-z, 0-9 and _.")
+    # The padding between a record's fields holds whatever was in memory.
+    values = values.astype(np.float32) if name == "points" else repack_fields(values)
     content = io.BytesIO()
-    np.save(content, values.astype(np.float32) if name == "points" else values, allow_pickle=False)
+    np.save(content, values, allow_pickle=False)
     if name in COMPRESSED_ARRAYS:
         return {f"{name}.npy.gz": gzip.compress(content.getbuffer(), compresslevel=1, mtime=0)}
     return {f"{name}.npy": content.getvalue()}
