@@ -89,7 +89,7 @@ def scores(take: Path, work: Path, **settings: object) -> Iterator[np.ndarray]:
 
 
 def studio(_data: Path, work: Path) -> None:
-    for rig, first_seed in (("v1", 500), ("v2", 600)):
+    for rig, first_seed in (("v1", 900), ("v2", 950)):
         tuned, paper, unaligned = [], [], []
         for seed, group in enumerate(("slow", "medium", "fast") * 2, first_seed):
             take = simulated(work, f"{rig}-{seed}", rig=rig, seed=seed, action=group)

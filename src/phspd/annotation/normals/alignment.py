@@ -22,7 +22,7 @@ from phspd.geometry.camera import Camera
 from phspd.geometry.mesh import unit
 from phspd.polarization.mosaic import split_mosaic
 
-SAMPLED_FRAMES = 4
+SAMPLED_FRAMES = 6
 PAIR_REACH_M = 0.025
 PAIR_SCATTER_M = 0.005
 SAMPLES_PER_VIEW = 800
@@ -30,7 +30,7 @@ SHIFT_REACH_M = 0.022
 """How far the outline is looked for, at the person's distance."""
 CLEAR_PEAK = 1.5
 """An outline scores two to three times the median shift's contrast, and clutter about once."""
-EDGE_ON_COSINE = 0.12
+EDGE_ON_COSINE = 0.07
 LEAST_RIM_SURFELS = 50
 
 
@@ -47,7 +47,7 @@ def align_take(measurer: Measurer, cameras: Sequence[Camera]) -> Alignment:
     take, frames = measurer.take, measurer.labels.frame
     rows = np.flatnonzero(np.isin(frames, take.frames_of(cameras[0])))
     rows = rows if len(rows) else np.arange(len(frames))
-    rows = [part[len(part) // 2] for part in np.array_split(rows, SAMPLED_FRAMES) if len(part)]
+    sampled = [part[len(part) // 2] for part in np.array_split(rows, SAMPLED_FRAMES) if len(part)]
 
     def measure(row: int) -> tuple[int, FrameViews, dict[str, Surfels]]:
         frame = measurer.read(row)
@@ -64,7 +64,7 @@ def align_take(measurer: Measurer, cameras: Sequence[Camera]) -> Alignment:
 
     pictured = [camera for camera in cameras if camera.kind in ("polarization", "color")]
     with ThreadPoolExecutor(SAMPLED_FRAMES) as pool:
-        samples = [sample for sample in pool.map(measure, rows) if sample[2]]
+        samples = [sample for sample in pool.map(measure, sampled) if sample[2]]
         shifts = view_shifts([views for _, _, views in samples])
         found = zip(pictured, pool.map(align_image, pictured), strict=True)
         return Alignment(shifts, {camera.name: shift for camera, shift in found})
@@ -112,7 +112,7 @@ def image_shift(camera: Camera, frames: list[tuple[Surfels, np.ndarray]]) -> np.
     """
     distance = np.median([np.linalg.norm(s.points.mean(0) - camera.position) for s, _ in frames])
     reach = int(np.clip(SHIFT_REACH_M * camera.K[0, 0] / distance, 3, 24))
-    score = sum(_outline_score(camera, surfels, grey, reach) for surfels, grey in frames)
+    score = np.sum([_outline_score(camera, *frame, reach) for frame in frames], axis=0)
     row, column = np.unravel_index(score.argmax(), score.shape)
     clear = score.max() > CLEAR_PEAK * np.median(score)
     if not (clear and 0 < row < 2 * reach and 0 < column < 2 * reach):
@@ -136,12 +136,14 @@ def _outline_score(camera: Camera, surfels: Surfels, grey: np.ndarray, reach: in
     column, row = column[inside], row[inside]
     top, left, side = row.min(), column.min(), 2 * reach + 1
     crop = grey[top - reach : row.max() + reach + 1, left - reach : column.max() + reach + 1]
-    smooth = cv2.GaussianBlur(np.sqrt(crop.astype(np.float32)), (0, 0), 1.0)
+    smooth = cv2.GaussianBlur(np.sqrt(crop.astype(np.float32)), (0, 0), 0.7)
     down, right = (
         sliding_window_view(slope, (side, side))[row - top, column - left]
         for slope in np.gradient(smooth)
     )
     contrast = np.abs(right * across[:, 0, None, None] + down * across[:, 1, None, None])
-    # Each surfel has one vote, whether its edge is faint or strong.
+    # A faint edge counts like a strong one, and a side that is seen well does not drown the rest.
     usual = contrast.mean(axis=(1, 2), keepdims=True)
-    return (contrast / (usual + 0.3 * usual.mean() + 1e-9)).sum(0)
+    sector = ((np.arctan2(across[:, 1], across[:, 0]) / (2 * np.pi) + 1) * 8 + 0.5).astype(int) % 8
+    votes = 1 / np.sqrt(np.bincount(sector)[sector] + len(sector) / 40)
+    return np.tensordot(votes, contrast / (usual + 0.3 * usual.mean() + 1e-9), 1)

@@ -13,12 +13,12 @@ from phspd.geometry.mesh import unit
 
 SOLID_RADIUS = 0.8
 """In spacings between surfels: just enough to close the surface."""
-BLEND_RADIUS = 2.0
-THICKNESS_M = 0.025
+BLEND_RADIUS = 1.8
+THICKNESS_M = 0.02
 """Discs this near to the front surface are part of it."""
 EDGE_M = 0.05
 """A step in depth beyond this is an edge, and a surface this far behind the body is hidden."""
-LEAST_SUPPORT = 0.4
+LEAST_SUPPORT = 0.3
 OUTLINE_SUPPORT = 2.0
 """Neighbouring frames alone need this much to widen the outline: their errors would blur it."""
 HALF_CONFIDENCE_DEG = 10.0

@@ -69,7 +69,7 @@ def _view_normals(
         np.square(m.take(pairs) - p[:, None])
         for m, p in zip(means, points.astype(np.float32), strict=True)
     )
-    members.data[:] = (away < INLIER_M**2).ravel()
+    members.data[:] = np.ravel(away < INLIER_M**2)
 
     x, y, z = points
     terms = np.column_stack([np.ones_like(x), x, y, z, x * x, x * y, x * z, y * y, y * z, z * z])

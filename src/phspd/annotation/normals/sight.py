@@ -84,7 +84,7 @@ class Sight:
         hit = (self.point_depth < FAR).view(np.uint8)
         gap = spacing * self.grid.cells.K[0, 0] / max(float(self.point_depth.min()), 0.5)
         core = cv2.erode((self.body_depth < FAR).view(np.uint8), _disc(1.5 * gap))
-        closed = cv2.morphologyEx(hit | core, cv2.MORPH_CLOSE, _disc(1.3 * gap))
+        closed = cv2.morphologyEx(np.maximum(hit, core), cv2.MORPH_CLOSE, _disc(1.3 * gap))
         visible = self.attached(closed.view(bool) & self.unobstructed)
         # Rounding points to cells has grown the outline a little, which the high level takes back.
         return self.enlarged(cv2.blur(visible * np.uint8(255), (3, 3))) > 160
@@ -93,7 +93,7 @@ class Sight:
         """Without the pieces that lie wholly off the body: bits of furniture or floor."""
         count, pieces = cv2.connectedComponents(cells.view(np.uint8))
         on_body = np.bincount(pieces[self.body_depth < FAR], minlength=count) > 0
-        return cells & on_body.take(pieces)
+        return cells & on_body.take(np.asarray(pieces, np.int32))
 
 
 def _disc(radius: float) -> np.ndarray:

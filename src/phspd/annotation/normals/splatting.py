@@ -90,7 +90,7 @@ def _draw_sums(
     normals: np.ndarray,
     weights: np.ndarray,
     front: np.ndarray,
-    thickness: float,
+    thickness: np.float32,
     sums: np.ndarray,
 ) -> None:
     for i in range(len(shapes)):

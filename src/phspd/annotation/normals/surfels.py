@@ -5,10 +5,11 @@ from dataclasses import dataclass, replace
 import numba
 import numpy as np
 
-from phspd.geometry.camera import Array, Camera, transform_points
+from phspd.geometry.camera import Camera, transform_points
 
 STEEPEST_SLOPE = 4.0
 """Depth that changes faster than this, 76°, between neighbouring pixels is an edge."""
+TYPICAL_NOISE_M = 0.0021
 LEAST_COSINE = 0.3
 """Seen more obliquely, a surface cannot be told from flying pixels that trail off an outline."""
 
@@ -64,13 +65,13 @@ def fit_surfels(
         normals @ R,
         facing @ R,
         pitch / np.sqrt(cosine.clip(0.3)),
-        np.square(np.square(support)) * depth_noise(2.5) / depth_noise(z),
+        np.square(np.square(support)) * TYPICAL_NOISE_M / depth_noise(z),
         anchors,
     )
     return surfels[np.flatnonzero((support > 0) & (cosine > LEAST_COSINE))]
 
 
-def depth_noise(z: Array) -> Array:
+def depth_noise(z: np.ndarray) -> np.ndarray:
     """A time-of-flight camera's head-on deviation in metres (Fankhauser et al., Kinect v2)."""
     return (1.5 - 0.5 * z + 0.3 * z * z) / 1000
 
