@@ -21,7 +21,7 @@ LATENCY_MS = 20
 
 
 def clocks(folder):
-    """Error is sampled from the moment that the master would let a take begin."""
+    """Error is sampled from the moment that the master would let a take begin on both."""
     skewed = {"simulated_clock": {"offset_s": 4321.0, "drift_ppm": 400}}
     content = {
         "hosts": {"quiet": skewed, "delayed": skewed},

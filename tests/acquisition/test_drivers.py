@@ -59,6 +59,7 @@ def test_an_azure_gives_its_jpeg_untouched_and_lets_go_when_unplugged(azures):
     unit.captures += [k4a.capture(2_000_000), k4a.capture(2_066_666, color=False)]
     color = by_kind(driver.read(0.01))["color"]
     assert (color.content, color.device_time, color.host_time) == (k4a.JPEG, 2.0, 5.0)
+    assert color.exposure == 0.00833
     assert set(by_kind(driver.read(0.01))) == {"depth", "infrared"}
     assert driver.read(0.001) == []
     unit.plugged = False

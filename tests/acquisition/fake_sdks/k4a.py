@@ -50,7 +50,7 @@ class Unit:
 
 def capture(usec, color=True):
     depth = np.full((576, 640), 1500, np.uint16)
-    fields = {"depth": depth, "ir": depth // 2, "color_exposure_usec": 10000}
+    fields = {"depth": depth, "ir": depth // 2}
     fields["color"] = np.frombuffer(JPEG, np.uint8) if color else None
     for key in ("depth", "ir", "color"):
         fields |= {f"{key}_timestamp_usec": usec, f"{key}_system_timestamp_nsec": 5 * 10**9}

@@ -65,7 +65,8 @@ class AzureKinect(Driver):
             self._check_cables(*device.sync_jack_status)
             device.powerline_frequency = 1 if settings.mains_hz == 50 else 2
             steps = EXPOSURES_US[settings.mains_hz]
-            device.exposure = min(steps, key=lambda step: abs(step - 1000 * settings.exposure_ms))
+            exposure_us = min(steps, key=lambda step: abs(step - 1000 * settings.exposure_ms))
+            device.exposure, self._exposure = exposure_us, exposure_us / 1e6
             device.start()
             calibration = device.calibration_raw
         sizes = DEPTH_MODES[settings.depth_mode][0], COLOR_MODES[settings.color_mode][0]
@@ -88,7 +89,7 @@ class AzureKinect(Driver):
                         image.tobytes() if kind == "color" else image.copy(),
                         getattr(capture, f"{key}_timestamp_usec") / 1e6,
                         getattr(capture, f"{key}_system_timestamp_nsec") / 1e9,
-                        capture.color_exposure_usec / 1e6 if kind == "color" else None,
+                        self._exposure if kind == "color" else None,
                     )
                 )
         return frames
