@@ -110,14 +110,19 @@ class Source:
             self.notes.append("No floor was seen, so up and the floor are judged from the body.")
         return upright_transform(self.whole_take, self.body, up_axis)
 
-    def as_seen_by(self, camera: Camera, frames: np.ndarray, clip: Clip | None = None) -> Clip:
-        """`clip`, or the accepted motion, at the instants when this camera exposed `frames`."""
-        clip, take = clip or self.accepted, self.take
+    def as_seen_by(self, camera: Camera, frames: np.ndarray) -> Clip:
+        """The accepted motion at the instants when this camera exposed `frames`."""
+        clip = self.accepted
+        return interpolate(clip, self.exposure_times(camera, frames, clip), clip.time, frames)
+
+    def exposure_times(self, camera: Camera, frames: np.ndarray, clip: Clip) -> np.ndarray:
+        """As recorded; failing that, the times of `clip` less the camera's lag."""
+        take = self.take
         if take.timestamps(camera):
-            return interpolate(clip, take.view_times(camera, frames), clip.time, frames)
+            return take.view_times(camera, frames)
         depth = take.rig.sibling(camera, "depth") or camera
         lag = self._record.get("lags_s", {}).get(depth.name, take.assumed_lag(camera))
-        return interpolate(clip, np.interp(frames, clip.frame, clip.time) - lag, clip.time, frames)
+        return np.interp(frames, clip.frame, clip.time) - lag
 
     def note_gaps(self, treatment: str, table: Path | None = None) -> None:
         """Say what became of the rows with no accepted label, and list every row in `table`."""

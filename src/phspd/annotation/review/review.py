@@ -52,10 +52,8 @@ class Review:
                     self._current_verdicts(number)
                 advance(1)
 
-    def takes(self) -> dict[str, Any]:
-        return {
-            "takes": [self._summary(number) for number in range(len(self.found))],
-        }
+    def takes(self) -> list[dict[str, Any]]:
+        return [self._summary(number) for number in range(len(self.found))]
 
     def take(self, number: int) -> dict[str, Any]:
         """Every frame's quality and verdict, and whatever can be drawn of the take."""

@@ -13,8 +13,18 @@ const DETAIL_ROWS = 200;
 const FRAMES_AHEAD = 6;
 const LEAP = 10;
 
-/** `anchor` is the row that a range grows from. `range` holds its `first` and `last` rows. */
-const state = { take: null, row: 0, anchor: null, range: null, stride: 1, overlay: true, playback: null };
+const state = {
+  take: null,
+  row: 0,
+  /** The selected `first` and `last` rows, and the row that they grow from. */
+  range: null,
+  anchor: null,
+  /** Between the keys I and O, the range follows the current row. */
+  marking: false,
+  stride: 1,
+  overlay: true,
+  playback: null,
+};
 const stage = new Stage((error) => {
   showProblems("frame", "rejected", error ? [error.message] : []);
   if (error) pause();
@@ -37,7 +47,8 @@ async function openTake(summary, frame) {
   const failed = take instanceof Error;
   showProblems("take", failed ? "rejected" : "doubtful", failed ? [take.message] : take.problems);
   showProblems("frame", "rejected", []);
-  Object.assign(state, { take: failed ? null : take, anchor: null, range: null, stride: 1 });
+  Object.assign(state, { take: failed ? null : take, stride: 1 });
+  select(null);
   byId("stage").ariaBusy = "false";
   byId("saved").textContent = "";
   stage.open(state.take);
@@ -61,6 +72,7 @@ function refresh() {
 function goTo(wanted) {
   const { take, stride } = state;
   const row = (state.row = take.within(wanted));
+  if (state.marking) select(state.anchor, row, true);
   refresh();
   clearTimeout(addressTimer);
   addressTimer = setTimeout(() => history.replaceState(null, "", `#${take.summary.number}/${take.frame[row]}`), 200);
@@ -70,15 +82,15 @@ function goTo(wanted) {
   return stage.show(take.frame[row], state.overlay, frames);
 }
 
-function select(anchor, row) {
-  state.anchor = anchor;
+function select(anchor, row, marking = false) {
+  Object.assign(state, { anchor, marking });
   state.range = anchor === null ? null : { first: Math.min(anchor, row), last: Math.max(anchor, row) };
 }
 
 function pick(row, anchor) {
   if (!state.take) return;
   pause();
-  select(anchor, row);
+  if (anchor !== null || !state.marking) select(anchor, row);
   goTo(row);
 }
 
@@ -91,10 +103,10 @@ function goToStretch(stretch) {
 
 /** Leaving a range drops it, so that a decision never lands on frames that are out of sight. */
 function move(wanted, selecting) {
-  const { take, range, anchor } = state;
+  const { take, range, anchor, marking } = state;
   const row = take.within(wanted);
   pause();
-  if (selecting) select(anchor ?? state.row, row);
+  if (selecting || marking) select(anchor ?? state.row, row, marking);
   else if (range && (row < range.first || row > range.last)) select(null);
   goTo(row);
 }
@@ -120,15 +132,16 @@ function pause() {
 async function play() {
   const playback = (state.playback = {});
   byId("play").textContent = "Pause";
-  if (state.range?.first === state.range?.last) state.range = null;
+  if (!state.marking && state.range?.first === state.range?.last) select(null);
   if (!state.range && state.row === state.take.lastRow) state.row = -1;
   while (state.playback === playback) {
-    const { take, row, range } = state;
+    const { take, row } = state;
+    const loop = state.marking ? null : state.range;
     const speed = Number(byId("speed").value);
-    if (!range && row === take.lastRow) return pause();
+    if (!loop && row === take.lastRow) return pause();
     state.stride = Math.max(speed, 1);
     const seconds = state.stride / speed / (take.scene?.rate ?? 15);
-    const shown = goTo(range && row + state.stride > range.last ? range.first : row + state.stride);
+    const shown = goTo(loop && (row < loop.first || row + state.stride > loop.last) ? loop.first : row + state.stride);
     await Promise.all([shown, new Promise((resolve) => setTimeout(resolve, 1000 * seconds))]);
   }
 }
@@ -155,14 +168,15 @@ function save(change) {
 
 function decide(accepted, verb) {
   const range = state.range ?? { first: state.row, last: state.row };
+  state.marking = false;
   save(async (take) => {
     await take.decide(range, accepted);
     return `${take.rangeText(range)} ${verb}, and saved${take.summary.built ? " for the next build" : ""}.`;
   });
 }
 
-function mark(anchor) {
-  select(anchor, state.row);
+function mark(anchor, marking) {
+  select(anchor, state.row, marking);
   refresh();
 }
 
@@ -181,11 +195,8 @@ const IN_A_TAKE = {
   last: (selecting) => move(state.take.lastRow, selecting),
   nextDoubt: () => saving.then(() => state.take && jumpToDoubt(1)),
   previousDoubt: () => saving.then(() => state.take && jumpToDoubt(-1)),
-  markIn() {
-    state.markedIn = { take: state.take, row: state.row };
-    mark(state.range?.last > state.row ? state.range.last : state.row);
-  },
-  markOut: () => mark(state.range?.first ?? (state.markedIn?.take === state.take ? state.markedIn.row : state.row)),
+  markIn: () => mark(state.row, true),
+  markOut: () => mark(state.anchor ?? state.row, false),
   selectAll() {
     select(0, state.take.lastRow);
     refresh();
@@ -211,7 +222,7 @@ byId("frame").onchange = ({ target }) => state.take && /^\s*\d+\s*$/.test(target
 byId("frame").onblur = () => state.take && refresh();
 
 try {
-  const { takes } = await ask("takes");
+  const takes = await ask("takes");
   takeList = new TakeList(takes, openTake);
   listen((action, shifted) => (ANYWHERE[action] ?? (state.take && IN_A_TAKE[action]))?.(shifted));
   const [, number, frame] = location.hash.match(/^#(\d+)\/(\d+)$/) ?? [];
