@@ -28,7 +28,7 @@ def test_local_workers_and_dask_build_the_same_true_dataset(small_take, tmp_path
     outcome = cli("build", takes, "--out", tmp_path / "local", "--no-gpu")
     assert outcome.code == 1
     assert "aborted is skipped" in outcome.err
-    assert "day 1/broken  " in outcome.err.partition("1 takes failed")[2]
+    assert "day 1/broken  " in outcome.err.partition("Takes that failed: 1")[2]
     assert "not valid JSON" in (tmp_path / "local/work/failures.csv").read_text()
     assert verify_dataset(tmp_path / "local") == {}
     dataset = Dataset(tmp_path / "local")
@@ -53,7 +53,7 @@ def test_local_workers_and_dask_build_the_same_true_dataset(small_take, tmp_path
     assert Dataset(tmp_path / "dask").fingerprint == dataset.fingerprint
 
     again = cli("build", takes, "--out", tmp_path / "local", "--no-gpu")
-    assert (again.code, again.out.splitlines()[0]) == (0, "Built 0 takes; 1 were up to date.")
+    assert (again.code, again.out.splitlines()[0]) == (0, "Takes built: 0. Up to date: 1.")
     assert not (tmp_path / "local/work/failures.csv").exists()
 
 

@@ -61,7 +61,7 @@ def test_v1_keeps_its_published_labels_masks_and_images(data, tmp_path, run):
     pixel, depth = take.rig["kinect1_depth"].project(sample.points)
     np.testing.assert_allclose([*pixel[0], *depth], [0, 0, 2.5], atol=0.01)
 
-    assert "Built 0 takes; 1 were up to date" in run(root).out
+    assert "Takes built: 0. Up to date: 1" in run(root).out
     assert "reproduces the published joints" in run(root, "--body", OPEN_BODY_PATH).err
     assert len(Dataset(tmp_path / "out")) == 1
 

@@ -92,6 +92,23 @@ def test_decisions_choose_the_frames_and_outlast_annotation_and_renaming(lab):
     assert len(Dataset(lab.out)) == 0
 
 
+def test_a_mistake_or_a_missing_take_loses_nothing(lab):
+    lab.add("a")
+    absent = lab.add("b")
+    whole = lab.build().manifest.fingerprint
+    assert len(lab.build(devices=("kinnect1",)).failures) == 2
+    assert (Dataset(lab.out).fingerprint, verify_dataset(lab.out)) == (whole, {})
+
+    assert [pack.info.name for pack in lab.build(names=("A",)).manifest.takes] == ["a"]
+    report = lab.build()
+    assert (report.built, report.manifest.fingerprint) == ([], whole)
+
+    shutil.rmtree(absent)
+    shutil.rmtree(labels_folder(lab.out, "b"))
+    assert "b has left the dataset" in lab.build().notes[0]
+    assert (labels_folder(lab.out, "b") / "retired/frames.tar").exists()
+
+
 def test_an_interrupted_build_goes_on_where_it_stopped(lab, monkeypatch):
     lab.add("a")
     fused, fuse = [], NormalFusion.frame
@@ -118,14 +135,16 @@ def test_a_withdrawn_subject_leaves_no_trace_and_stays_out(lab, tmp_path):
     lab.add("kept")
     lab.add("zebra_here", "Zebra")
     deleted = lab.add("zebra_deleted", "Zebra")
+    nameless = lab.add("zebra_nameless", "Zebra")
     table = tmp_path / "people.csv"
     table.write_text("subject,gender,consent\ns1,f,yes\nzebra,m,yes")
     lab.build(subjects=table)
     decide(labels_folder(lab.out, "zebra_here"), 0, 1, False)
     shutil.rmtree(deleted)
     (lab.add("zebra_broken", "Zebra") / "rig.json").write_text("{")
+    (nameless / "take.json").write_text("{")
     report = lab.build()
-    assert list(report.failures) == ["zebra_broken"]
+    assert list(report.failures) == ["zebra_broken", "zebra_nameless"]
     assert (labels_folder(lab.out, "zebra_deleted") / "retired/frames.tar").exists()
 
     table.write_text("subject,gender,consent\ns1,f,yes\nzebra,m,withdrawn")

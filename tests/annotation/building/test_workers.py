@@ -12,7 +12,7 @@ from tests.annotation.building.toy_jobs import misbehave
 def test_a_dying_or_failing_job_costs_no_other(tmp_path):
     kinds = ["dies once", "first", "always dies", "bad input", "bug", "last"]
     log = tmp_path / "log"
-    with open_workers(Compute(workers=2), len(kinds)) as workers:
+    with open_workers(Compute(workers=2)) as workers:
         results = {job[0]: r for job, r in workers.run(misbehave, [(k, log) for k in kinds])}
     assert [results[k] for k in ("dies once", "first", "last")] == ["DIES ONCE", "FIRST", "LAST"]
     assert "killed" in results["always dies"].message
@@ -27,7 +27,7 @@ def test_workers_end_with_a_killed_build(tmp_path, request):
         "import sys\n"
         "from phspd.annotation.building.workers import Compute, open_workers\n"
         "from tests.annotation.building.toy_jobs import hold_lock\n"
-        "with open_workers(Compute(workers=1), 1) as workers:\n"
+        "with open_workers(Compute(workers=1)) as workers:\n"
         "    list(workers.run(hold_lock, sys.argv[1:]))\n"
     )
     command = [sys.executable, "-c", script, str(tmp_path / "lock")]

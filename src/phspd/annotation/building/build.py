@@ -1,6 +1,5 @@
 """Build a dataset from every take under a folder, or bring one up to date."""
 
-import shutil
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -23,7 +22,7 @@ from phspd.progress import progress
 from phspd.storage.dataset import layout
 from phspd.storage.dataset.finishing import finish_dataset
 from phspd.storage.dataset.records import About, Manifest, Pack, read_manifest
-from phspd.storage.frame_files import child
+from phspd.storage.frame_files import MAX_FRAME, child
 
 ABOUT_FILE = "about.toml"
 
@@ -50,26 +49,29 @@ def build_dataset(
         plan = plan_build(takes, out, settings, subjects, show_progress)
         _check_given_shape(plan, settings)
 
-        states = housekeeping.read_states(out)
+        states = housekeeping.read_states(out, earlier)
         housekeeping.follow_renames(plan, states)
+        housekeeping.bring_back(plan, states)
         if withdrawn := housekeeping.erase_withdrawn(out, earlier, plan, states, subjects):
             failures_file(out).unlink(missing_ok=True)
-        with open_workers(compute or Compute(), len(plan.jobs)) as workers:
+        with open_workers(compute or Compute()) as workers:
             if settings.annotation.betas is None and settings.annotation.recipe == "tuned":
                 give_shapes(plan, workers, show_progress)
             packs, built = _build_takes(plan, workers, show_progress)
 
-        known = {state.take for state in states.values()}
-        lost = known - {*packs, *plan.skipped, *withdrawn}
-        retired = housekeeping.retire(out, earlier, lost)
-        manifest = finish_dataset(out, packs.values(), about, _described(settings))
-        notes = [
-            *_subject_notes(plan, subjects, withdrawn),
-            *_take_notes(out, built, retired, plan),
-        ]
-        return BuildReport(
-            manifest, built, record_failures(out, plan.failures), plan.skipped, notes
-        )
+        failures = record_failures(out, plan.failures)
+        notes = [*_subject_notes(plan, subjects, withdrawn), *_take_notes(out, built)]
+        if earlier and failures and not packs:  # more likely a mistyped option than lost takes
+            manifest = read_manifest(out)
+            notes.append("No take could be built, so the dataset is left as it was.")
+        else:
+            accounted = {*packs, *plan.skipped, *withdrawn}
+            lost = (state for state in states.values() if state.take not in accounted)
+            for take in housekeeping.retire(out, lost):
+                kept = layout.labels_folder(out, take)
+                notes.append(f"{take} has left the dataset. Its files are kept in {kept}.")
+            manifest = finish_dataset(out, packs.values(), about, _described(settings))
+        return BuildReport(manifest, built, failures, plan.skipped, notes, len(packs) - len(built))
 
 
 def _build_takes(
@@ -86,7 +88,6 @@ def _build_takes(
             else:
                 packs[job.info.name] = result
                 built.append(job.info.name)
-                shutil.rmtree(job.folder / housekeeping.RETIRED_FOLDER, ignore_errors=True)
             advance(1)
     return packs, sorted(built)
 
@@ -163,7 +164,9 @@ def _described(settings: BuildSettings) -> dict[str, Any]:
         "recipe": annotation.recipe,
         "keypoints": annotation.keypoints or "files where a take has them, else depth",
         "shape": measured if annotation.betas is None or annotation.recipe != "tuned" else "given",
-        "frames": "all" if frames is None else f"{frames.start}:{frames.stop}",
+        "frames": "all"
+        if frames is None
+        else f"{frames.start}:{frames.stop if frames.stop <= MAX_FRAME else ''}",
         "devices": ",".join(settings.devices or ["all"]),
         "rig": "each take's own" if settings.rig is None else "given",
         "normals": settings.normals.recipe,
@@ -175,7 +178,7 @@ def _described(settings: BuildSettings) -> dict[str, Any]:
 
 
 def _subject_notes(plan: Plan, subjects: Subjects, withdrawn: set[str]) -> list[str]:
-    notes = [f"{len(withdrawn)} takes of withdrawn subjects are left out."] if withdrawn else []
+    notes = [f"Takes of withdrawn subjects left out: {len(withdrawn)}."] if withdrawn else []
     known = {subject_key(name) for name in plan.subjects.values()}
     unmatched = [row.name for key, row in subjects.rows.items() if key not in known]
     if unmatched:
@@ -183,15 +186,11 @@ def _subject_notes(plan: Plan, subjects: Subjects, withdrawn: set[str]) -> list[
     return notes
 
 
-def _take_notes(out: Path, built: list[str], retired: list[str], plan: Plan) -> list[str]:
+def _take_notes(out: Path, built: list[str]) -> list[str]:
     notes = []
     for name in built:
         file = layout.labels_folder(out, name) / STATE_FILE
         if own := TakeState.read(file).notes:
-            more = f" ({len(own) - 1} more notes are in {file})" if len(own) > 1 else ""
+            more = f" (and {len(own) - 1} more in {file})" if len(own) > 1 else ""
             notes.append(f"{name}: {own[0]}{more}")
-    for name in retired:
-        cause = "failed" if name in plan.failures else "is no longer among the takes"
-        kept = layout.labels_folder(out, name)
-        notes.append(f"{name} {cause}, and has left the dataset. Its files are kept in {kept}.")
     return notes

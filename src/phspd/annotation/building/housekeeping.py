@@ -1,6 +1,7 @@
 """What becomes of the files of takes that leave a dataset, or that change their name."""
 
 import shutil
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
@@ -11,18 +12,23 @@ from phspd.annotation.building.subjects import Subjects
 from phspd.errors import PhspdError
 from phspd.storage.dataset import layout
 from phspd.storage.dataset.finishing import finish_dataset
-from phspd.storage.dataset.records import Manifest
+from phspd.storage.dataset.records import Manifest, read_record
 from phspd.storage.dataset.writer import is_intact
 
 RETIRED_FOLDER = "retired"
 
 
-def read_states(dataset: Path) -> dict[Path, TakeState]:
-    """By labels folder."""
+def read_states(dataset: Path, earlier: Manifest | None) -> dict[Path, TakeState]:
+    """By labels folder, for every take that was ever begun."""
     states = {}
     for folder in layout.labels_folders(dataset):
         with suppress(PhspdError):  # its take fails, and says why
-            states[folder] = TakeState.read(folder / STATE_FILE)
+            states[folder] = read_record(folder / STATE_FILE, TakeState)
+    remembered = {state.pack.folder for state in states.values() if state.pack}
+    for pack in earlier.takes if earlier else []:
+        if pack.folder not in remembered:
+            state = TakeState(take=pack.info.name, subject=pack.info.subject, pack=pack)
+            states.setdefault(layout.labels_folder(dataset, state.take), state)
     return states
 
 
@@ -57,6 +63,7 @@ def erase_withdrawn(
         rest = [pack for pack in packs if pack.info.name not in gone and is_intact(dataset, pack)]
         finish_dataset(dataset, rest, earlier.about, earlier.settings)
     for take in gone:
+        plan.failures.pop(take, None)
         packed = (dataset / layout.TAKES_FOLDER).glob
         name = layout.slug(take)
         leftovers = [*packed(f".{name}.*"), *packed(f"{name}-{'[0-9a-f]' * 8}")]
@@ -70,15 +77,25 @@ def erase_withdrawn(
     return gone
 
 
-def retire(dataset: Path, earlier: Manifest | None, names: set[str]) -> list[str]:
+def retire(dataset: Path, states: Iterable[TakeState]) -> list[str]:
     """Move these takes' packs into `work`: with the recording lost, a pack may be the only copy."""
     retired = []
-    for pack in earlier.takes if earlier else []:
-        folder = dataset / layout.TAKES_FOLDER / pack.folder
-        if pack.info.name in names and folder.is_dir():
-            target = layout.labels_folder(dataset, pack.info.name) / RETIRED_FOLDER
-            shutil.rmtree(target, ignore_errors=True)
-            target.parent.mkdir(parents=True, exist_ok=True)
-            shutil.move(folder, target)
-            retired.append(pack.info.name)
+    for state in states:
+        if state.pack and (folder := dataset / layout.TAKES_FOLDER / state.pack.folder).is_dir():
+            home = layout.labels_folder(dataset, state.take)
+            if not (home / STATE_FILE).exists():  # it tells a later withdrawal whose these are
+                state.write(home / STATE_FILE)
+            shutil.rmtree(home / RETIRED_FOLDER, ignore_errors=True)
+            shutil.move(folder, home / RETIRED_FOLDER)
+            retired.append(state.take)
     return retired
+
+
+def bring_back(plan: Plan, states: dict[Path, TakeState]) -> None:
+    """A take that returns, as when its disk is mounted again, need not be packed again."""
+    for job in plan.jobs.values():
+        retired, state = job.folder / RETIRED_FOLDER, states.get(job.folder)
+        if retired.is_dir() and state and state.pack:
+            target = job.dataset / layout.TAKES_FOLDER / state.pack.folder
+            shutil.rmtree(target, ignore_errors=True)
+            shutil.move(retired, target)

@@ -65,7 +65,7 @@ def import_dataset(
         waiting = [job for job in jobs if not _is_current(job)]
         failures, built = {}, []
         with (
-            open_workers(compute or Compute(), len(waiting)) as workers,
+            open_workers(compute or Compute()) as workers,
             progress("Importing", len(waiting), show_progress) as advance,
         ):
             for job, result in workers.run(import_sequence, waiting):
@@ -84,7 +84,8 @@ def import_dataset(
                     f"{state.take}: {len(state.notes)} problems, such as: {state.notes[0]}"
                 )
         manifest = finish_dataset(out, packs, ABOUT, {"labels": "published", "color": color})
-        return BuildReport(manifest, sorted(built), record_failures(out, failures), skipped, notes)
+        failed, current = record_failures(out, failures), len(jobs) - len(waiting)
+        return BuildReport(manifest, sorted(built), failed, skipped, notes, current)
 
 
 def import_sequence(job: ImportJob) -> Pack:

@@ -30,6 +30,7 @@ from phspd.storage.frame_files import child
 from phspd.storage.normal_maps import NORMALS_FILE
 from phspd.storage.phspd_layout import describe_sequence
 from phspd.storage.rig_file import rig_to_json
+from phspd.storage.take import choose_name
 from phspd.storage.take_metadata import METADATA_FILE, read_metadata
 
 
@@ -70,6 +71,9 @@ def plan_build(
     found = [take for take in find_takes(takes) if not _is_result(take.path, takes)]
     if not found:
         raise PhspdError(f"{takes} holds no takes. Give a folder of takes or a PHSPD root.")
+    if settings.names is not None:
+        keys = [take.key for take in found]
+        found = [found[i] for i in sorted({choose_name(takes, keys, n) for n in settings.names})]
     plan = Plan()
     add = partial(_add, plan, dataset, settings, subjects, cache(_body_digest))
     with progress("Looking for changes", len(found), show_progress) as advance:
@@ -103,8 +107,11 @@ def _add(
         if _leaves_out(plan, found, _bare_metadata(found), subjects):
             return
         raise
+    plan.subjects[found.key] = found.key  # a take that names nobody is its own subject
     if _leaves_out(plan, found, take.metadata, subjects):
         return
+    if any("\ud800" <= character <= "\udfff" for character in f"{found.path}{found.name}"):
+        raise PhspdError(f"The name of {found.path} is not in UTF-8. Rename it.")
     subject = subjects[plan.subjects[found.key]]
     if subject.consent == "unknown":
         raise PhspdError(
@@ -143,8 +150,9 @@ def _add(
 
 def _leaves_out(plan: Plan, found: FoundTake, metadata: dict, subjects: Subjects) -> bool:
     named = describe_sequence(found.key.rpartition("/")[2]).get("subject")
-    subject = plan.subjects[found.key] = str(metadata.get("subject") or named or found.key)
-    if subjects.has_withdrawn(subject):
+    if subject := metadata.get("subject") or named:
+        plan.subjects[found.key] = str(subject)
+    if subjects.has_withdrawn(plan.subjects.get(found.key, found.key)):
         plan.withdrawn.append(found.key)
     elif metadata.get("status", "complete") != "complete":
         plan.skipped[found.key] = f"it was {metadata['status']}"

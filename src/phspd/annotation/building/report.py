@@ -1,7 +1,7 @@
 """How a build or an import ended."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 
 from phspd.annotation.building.workers import Failure
@@ -16,10 +16,11 @@ class BuildReport:
 
     manifest: Manifest
     built: list[str]
-    """Those that this run worked on; the rest of the dataset was up to date."""
+    """Those that this run worked on."""
     failures: dict[str, str]
-    skipped: dict[str, str] = field(default_factory=dict)
-    notes: list[str] = field(default_factory=list)
+    skipped: dict[str, str]
+    notes: list[str]
+    up_to_date: int
 
 
 def failures_file(dataset: Path) -> Path:
@@ -28,7 +29,10 @@ def failures_file(dataset: Path) -> Path:
 
 def record_failures(dataset: Path, failures: Mapping[str, Failure]) -> dict[str, str]:
     """Write the table, or remove an earlier one, and return each take's message."""
-    rows = [(take, failure.message, failure.trace) for take, failure in sorted(failures.items())]
+    rows = [
+        [text.encode(errors="backslashreplace").decode() for text in (take, f.message, f.trace)]
+        for take, f in sorted(failures.items())
+    ]
     if rows:
         write_table(failures_file(dataset), ("take", "error", "traceback"), rows)
     else:

@@ -34,3 +34,5 @@ class BuildSettings:
     """By default as in the last build, so that forgetting it exposes nobody."""
     about: Path | None = None
     """By default about.toml among the takes, else what the dataset says already."""
+    names: tuple[str, ...] | None = None
+    """To make the dataset of only some takes, by their paths below the folder of takes."""

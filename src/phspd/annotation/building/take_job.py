@@ -54,7 +54,7 @@ def build_take(job: TakeJob) -> Pack:
 
 def _job_digest(job: TakeJob, decisions: Decisions) -> str:
     labels = (job.folder / LABELS_FILE).stat()
-    place = ascii((str(job.source.path), str(job.annotation.body)))
+    place = str(job.source.path), str(job.annotation.body)
     inputs = job.evidence, job.images, job.rig, decisions.ranges, labels.st_size, labels.st_mtime_ns
     settings = job.info, job.fitting, job.annotation.betas, job.normals, job.color
     return digest_of(place, inputs, settings)
@@ -94,7 +94,7 @@ def _pack(job: TakeJob, state: TakeState, decisions: Decisions) -> Pack:
             f"Every frame was rejected. See why in {folder / 'quality.csv'}, and check the rig."
         )
     # The images only nudge the normals' alignment, so their sizes stand in for their content.
-    normals = digest_of(state.labels, job.normals, job.images.sizes, ascii(job.source.path.name))
+    normals = digest_of(state.labels, job.normals, job.images.sizes, job.source.path.name)
     made_from = describe_file(folder / LABELS_FILE), labels.accepted.tobytes(), job.images.times
     packed = digest_of(normals, made_from, job.info, job.color)
     if state.packed == packed and state.pack is not None and is_intact(job.dataset, state.pack):

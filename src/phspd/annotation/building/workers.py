@@ -50,7 +50,7 @@ class Workers:
 
 
 @contextmanager
-def open_workers(compute: Compute, jobs_at_once: int) -> Iterator[Workers]:
+def open_workers(compute: Compute, _unused: int = 0) -> Iterator[Workers]:
     """Nothing is started or contacted before there is a job."""
     if compute.scheduler is not None:
         workers: Workers = _DaskWorkers(compute.scheduler)
@@ -58,8 +58,7 @@ def open_workers(compute: Compute, jobs_at_once: int) -> Iterator[Workers]:
         workers = Workers()
     else:
         cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
-        count = max(1, min(compute.workers or min(cores, MOST_DEFAULT_WORKERS), jobs_at_once))
-        workers = _LocalWorkers(count, threads=max(1, cores // count))
+        workers = _LocalWorkers(compute.workers or min(cores, MOST_DEFAULT_WORKERS), cores)
     try:
         yield workers
     finally:
@@ -80,13 +79,19 @@ def attempt(function: Callable[[Job], Result], job: Job) -> Result | Failure:
 class _LocalWorkers(Workers):
     """The standard library's pools give up every job when one process dies."""
 
-    def __init__(self, count: int, threads: int):
-        self._count, self._threads = count, threads
+    def __init__(self, count: int, cores: int):
+        self._count, self._cores, self._threads = count, cores, 0
         self._processes: dict[Connection, Any] = {}
 
     def run(
         self, function: Callable[[Job], Result], jobs: Sequence[Job]
     ) -> Iterator[tuple[Job, Result | Failure]]:
+        if not jobs:
+            return
+        # With few jobs, each gets more of the cores.
+        if (threads := max(1, self._cores // min(self._count, len(jobs)))) != self._threads:
+            self.close()
+            self._threads = threads
         waiting, running = deque(range(len(jobs))), dict[Connection, int]()
         deaths = Counter[int]()
         while waiting or running:

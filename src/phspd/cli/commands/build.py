@@ -51,6 +51,10 @@ def build(
     color: ColorChoice = "all",
     workers: WorkerCount = None,
     scheduler: Scheduler = None,
+    names: Annotated[
+        list[str] | None,
+        typer.Option("--take", metavar="NAME", help="Make the dataset of only these takes."),
+    ] = None,
     rig: options.RigFile = None,
     frames: options.Frames = None,
     devices: options.Devices = None,
@@ -81,6 +85,7 @@ def build(
         subjects,
         blur_faces,
         about,
+        tuple(names) if names else None,
     )
     report(build_dataset(takes, out, settings, Compute(workers, scheduler), True), out)
 
@@ -93,15 +98,15 @@ def report(result: "BuildReport", out: Path) -> None:
     for note in (*skips, *result.notes):
         typer.echo(f"Note: {printable(note)}", err=True)
     manifest = result.manifest
-    frames, current = sum(pack.frames for pack in manifest.takes), len(manifest.takes)
-    typer.echo(f"Built {len(result.built)} takes; {current - len(result.built)} were up to date.")
+    frames = sum(pack.frames for pack in manifest.takes)
+    typer.echo(f"Takes built: {len(result.built)}. Up to date: {result.up_to_date}.")
     typer.echo(
-        f"{out} has {frames:,} frames of {current} takes: revision {manifest.revision}, "
-        f"fingerprint {manifest.fingerprint}."
+        f"Frames in {out}: {frames:,} (revision {manifest.revision}, "
+        f"fingerprint {manifest.fingerprint})."
     )
     if result.failures:
         rows = [[printable(take), printable(error)] for take, error in result.failures.items()]
         table = "\n".join(align_columns([["Take", "Error"], *rows]))
-        count = f"{len(rows)} takes failed, as listed in {failures_file(out)}:"
+        count = f"Takes that failed: {len(rows)}, also listed in {failures_file(out)}"
         typer.echo(f"\n{count}\n{table}", err=True)
         raise typer.Exit(1)

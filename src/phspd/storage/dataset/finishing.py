@@ -55,6 +55,8 @@ def finish_dataset(
     for entry in list((path / layout.TAKES_FOLDER).glob("*")):
         if entry.is_dir() and entry.name not in kept:
             shutil.rmtree(entry)
+    for leftover in path.glob(".*.partial*"):  # of a run that was killed while finishing
+        leftover.unlink()
     return manifest
 
 
