@@ -36,7 +36,7 @@ def pack_dataset(
         packs = _finished_packs(out, jobs)
         waiting = [(name, job) for name, job in jobs.items() if name not in packs]
         with (
-            open_workers(Compute(workers), len(waiting)) as pool,
+            open_workers(Compute(workers)) as pool,
             progress("Packing takes", len(waiting), show_progress) as advance,
         ):
             work = partial(_pack_named, pack_take, out.absolute())

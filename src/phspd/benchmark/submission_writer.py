@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 
 from phspd.benchmark.checks import shaped
+from phspd.benchmark.metrics.normals import has_normal
 from phspd.benchmark.submission import (
     COLUMNS,
     SUBMISSION_FILE,
@@ -126,7 +127,7 @@ def _shapes(row: dict[str, Any]) -> dict[str, tuple[int, ...]]:
 def _encoded_window(normals: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The part of the map that has answers; then its left and top, and the whole map's size."""
     normals = shaped("normals", normals, (-1, -1, 3))
-    answered = (normals[..., 0] != 0) | (normals[..., 1] != 0) | (normals[..., 2] != 0)
+    answered = has_normal(normals)
     box = bounding_box(answered) if answered.any() else (0, 0, 1, 1)
     window = normals[box_slices(box)].astype(np.float64)
     window[~np.isfinite(window).all(axis=-1)] = 0

@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from phspd.benchmark.close_up import close_up
 from phspd.benchmark.synthetic.plan import PlannedTake
 from phspd.benchmark.synthetic.staging import Staging, stage_take
 from phspd.body.girths import measure_vertices
@@ -86,7 +87,8 @@ class _Renderer:
     def _view(self, camera: Camera, clothed: np.ndarray, frame: int) -> View:
         take, person = self.take, self.staging.person
         rng = take.rng(camera.kind, frame)
-        crop = _crop_camera(camera, clothed, take.settings.size.pixels, rng)
+        framing = rng.uniform(*_CROP_SIDE), rng.uniform(-_CROP_SHIFT, _CROP_SHIFT, 2)
+        crop = close_up(camera, clothed, take.settings.size.pixels, *framing)
         subject = Part(Prop(clothed, person.clothed_faces, person.albedo), person.material, True)
         parts = [Part(self.staging.room, patterned=True), subject]
         seen = Rendering(crop, parts, self.staging.ambience, np.eye(4))
@@ -114,17 +116,3 @@ class _Renderer:
                 points = (lens_rays(camera)[window.slices] * depth[..., None])[depth > 0]
                 clouds.append(transform_points(camera.T_world_camera, points))
         return rng.permutation(np.concatenate(clouds))[: self.take.settings.size.points]
-
-
-def _crop_camera(
-    camera: Camera, vertices: np.ndarray, pixels: int, rng: np.random.Generator
-) -> Camera:
-    """A camera without distortion, in the same place, whose image is a square around the person."""
-    x, y, z = transform_points(camera.T_camera_world, vertices).T
-    ends = np.array([(plane.min(), plane.max()) for plane in (x / z, y / z)])
-    side = np.ptp(ends, axis=1).max() * rng.uniform(*_CROP_SIDE)
-    centre = ends.mean(axis=1) + side * rng.uniform(-_CROP_SHIFT, _CROP_SHIFT, 2)
-    focal = pixels / side
-    cx, cy = (pixels - 1) / 2 - focal * centre
-    K = np.array([[focal, 0, cx], [0, focal, cy], [0, 0, 1]])
-    return replace(camera, width=pixels, height=pixels, K=K, distortion=np.zeros(5))

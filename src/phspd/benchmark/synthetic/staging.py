@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phspd.benchmark.synthetic.plan import FREE, PlannedTake
+from phspd.benchmark.synthetic.plan import FREE, PART_ACTIONS, PlannedTake
 from phspd.geometry.rig import Rig
 from phspd.geometry.rigid import vector_to_transform
 from phspd.simulation.actions import generate_motion
@@ -38,7 +38,7 @@ def stage_take(take: PlannedTake, rig: Rig) -> Staging:
     rng = take.rng("motion")
     times = (np.arange(take.frames) + rng.uniform(0.1, 0.9, take.frames)) * _SECONDS / take.frames
     if take.action == FREE:
-        pose = random_poses(person.rest_joints, take.frames, rng)
+        pose = random_poses(person.rest_joints, take.frames, rng, PART_ACTIONS[take.part])
         transl = np.zeros((take.frames, 3))
         transl[:, 1] = -person.pose(pose, transl, times).clothed[..., 1].min(axis=1)
     else:

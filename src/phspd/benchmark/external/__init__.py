@@ -1,0 +1,1 @@
+"""The other datasets of the paper, packed into our format."""

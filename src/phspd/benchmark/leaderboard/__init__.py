@@ -1,0 +1,1 @@
+"""Ranking results, and publishing them as tables and a page."""
