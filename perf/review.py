@@ -94,7 +94,10 @@ def time_steps(browser, labels):
         with open_page(browser, start) as page:
             report(f"Step, after a look of {LOOK_MS} ms", time_keys(page, steps, LOOK_MS))
         with open_page(browser, start) as page:
+            spent = time.process_time()
             report("Step, with no pause", time_keys(page, steps, 0))
+            each = 1000 * (time.process_time() - spent) / len(steps)
+            report("The server's processor time for a frame, all threads", [each])
         jumps = []
         for _ in range(3):
             with open_page(browser, start) as page:

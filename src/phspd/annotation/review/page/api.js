@@ -9,7 +9,9 @@ export async function ask(route, posted) {
     body: JSON.stringify(posted),
   };
   const response = await fetch(route, options).catch(() => {
-    throw new Error("phspd review does not answer. Start it again, and open the address that it prints.");
+    throw new Error(
+      "phspd review does not answer. Start it again, and open the address that it prints.",
+    );
   });
   if (!response.ok) throw new Error(await response.text());
   return response.json();

@@ -21,6 +21,8 @@ const state = {
   anchor: null,
   /** Between the keys I and O, the range follows the current row. */
   marking: false,
+  /** The stretch that was last jumped to. */
+  visited: null,
   stride: 1,
   overlay: true,
   playback: null,
@@ -29,10 +31,24 @@ const stage = new Stage((error) => {
   showProblems("frame", "rejected", error ? [error.message] : []);
   if (error) pause();
 });
-const stretchList = new StretchList(goToStretch);
-const timelines = [new Timeline(byId("detail"), DETAIL_ROWS, pick), new Timeline(byId("overview"), Infinity, pick)];
+const stretchList = new StretchList(inTurn(goToStretch));
+const timelines = [
+  new Timeline(byId("detail"), DETAIL_ROWS, inTurn(pick)),
+  new Timeline(byId("overview"), Infinity, inTurn(pick)),
+];
 let takeList, opening, addressTimer;
-let saving = Promise.resolve();
+let saving,
+  queue = Promise.resolve();
+
+/** Input waits for a save in progress, so that quick keys do just what slow ones would. */
+function inTurn(action) {
+  return (...values) => {
+    queue = queue
+      .then(() => saving)
+      .then(() => void action(...values))
+      .catch(reportError);
+  };
+}
 
 async function openTake(summary, frame) {
   if (!summary) return;
@@ -41,13 +57,12 @@ async function openTake(summary, frame) {
   state.take = null;
   takeList.mark(summary);
   byId("stage").ariaBusy = "true";
-  await saving;
   const take = await Take.open(summary).catch((error) => error);
   if (opening !== summary) return;
   const failed = take instanceof Error;
   showProblems("take", failed ? "rejected" : "doubtful", failed ? [take.message] : take.problems);
   showProblems("frame", "rejected", []);
-  Object.assign(state, { take: failed ? null : take, stride: 1 });
+  Object.assign(state, { take: failed ? null : take, stride: 1, visited: null });
   select(null);
   byId("stage").ariaBusy = "false";
   byId("saved").textContent = "";
@@ -75,16 +90,21 @@ function goTo(wanted) {
   if (state.marking) select(state.anchor, row, true);
   refresh();
   clearTimeout(addressTimer);
-  addressTimer = setTimeout(() => history.replaceState(null, "", `#${take.summary.number}/${take.frame[row]}`), 200);
+  addressTimer = setTimeout(
+    () => history.replaceState(null, "", `#${take.summary.number}/${take.frame[row]}`),
+    200,
+  );
   const ahead = Array.from({ length: FRAMES_AHEAD }, (_, count) => row + (count + 1) * stride);
-  if (!state.playback) ahead.splice(1, 0, row - stride, stretchList.neighbour(state.range, 1)?.worst);
+  if (!state.playback)
+    ahead.splice(1, 0, row - stride, stretchList.neighbour(state.visited, 1)?.worst);
   const frames = ahead.map((other) => take.frame[other]).filter((frame) => frame !== undefined);
   return stage.show(take.frame[row], state.overlay, frames);
 }
 
 function select(anchor, row, marking = false) {
   Object.assign(state, { anchor, marking });
-  state.range = anchor === null ? null : { first: Math.min(anchor, row), last: Math.max(anchor, row) };
+  state.range =
+    anchor === null ? null : { first: Math.min(anchor, row), last: Math.max(anchor, row) };
 }
 
 function pick(row, anchor) {
@@ -97,6 +117,7 @@ function pick(row, anchor) {
 function goToStretch(stretch) {
   if (!state.take) return;
   pause();
+  state.visited = stretch;
   select(stretch.first, stretch.last);
   goTo(stretch.worst);
 }
@@ -117,7 +138,7 @@ function step(stride, selecting) {
 }
 
 function jumpToDoubt(direction) {
-  const stretch = stretchList.neighbour(state.range, direction);
+  const stretch = stretchList.neighbour(state.visited, direction);
   if (stretch) goToStretch(stretch);
   else if (takeList.nextToCheck()) openTake(takeList.nextToCheck());
   else byId("saved").textContent = "Nothing is left to check.";
@@ -141,38 +162,47 @@ async function play() {
     if (!loop && row === take.lastRow) return pause();
     state.stride = Math.max(speed, 1);
     const seconds = state.stride / speed / (take.scene?.rate ?? 15);
-    const shown = goTo(loop && (row < loop.first || row + state.stride > loop.last) ? loop.first : row + state.stride);
+    const shown = goTo(
+      loop && (row < loop.first || row + state.stride > loop.last)
+        ? loop.first
+        : row + state.stride,
+    );
     await Promise.all([shown, new Promise((resolve) => setTimeout(resolve, 1000 * seconds))]);
   }
 }
 
-/** Changes are saved in the order made, and shown only once they are on disk. */
-function save(change) {
+/** A change is shown only once it is on disk. */
+async function save(change) {
   const { take } = state;
   pause();
-  saving = saving.then(async () => {
-    try {
-      byId("saved").textContent = await change(take);
-      showProblems("saving", "rejected", []);
-    } catch (error) {
-      byId("saved").textContent = "";
-      showProblems("saving", "rejected", [`A decision on ${take.summary.name} was not saved. ${error.message}`]);
-    }
-    takeList.update(take.summary);
-    if (take !== state.take) return;
-    stretchList.fill(take);
-    showTake(take.summary, take);
-    refresh();
-  });
+  try {
+    const done = (await change(take)).toLowerCase();
+    byId("saved").textContent = `Saved: ${done}${take.summary.built ? ", for the next build" : ""}`;
+    showProblems("saving", "rejected", []);
+  } catch (error) {
+    byId("saved").textContent = "";
+    showProblems("saving", "rejected", [
+      `A decision on ${take.summary.name} was not saved. ${error.message}`,
+    ]);
+  }
+  takeList.update(take.summary);
+  stretchList.fill(take);
+  showTake(take.summary, take);
+  refresh();
 }
 
 function decide(accepted, verb) {
   const range = state.range ?? { first: state.row, last: state.row };
   state.marking = false;
-  save(async (take) => {
+  saving = save(async (take) => {
     await take.decide(range, accepted);
-    return `${take.rangeText(range)} ${verb}, and saved${take.summary.built ? " for the next build" : ""}.`;
+    return `${take.rangeText(range)} ${verb}`;
   });
+}
+
+function undo() {
+  if (state.take.canUndo)
+    saving = save(async (take) => `${take.rangeText(await take.undo())} restored`);
 }
 
 function mark(anchor, marking) {
@@ -193,8 +223,8 @@ const IN_A_TAKE = {
   leapForward: (selecting) => step(LEAP, selecting),
   first: (selecting) => move(0, selecting),
   last: (selecting) => move(state.take.lastRow, selecting),
-  nextDoubt: () => saving.then(() => state.take && jumpToDoubt(1)),
-  previousDoubt: () => saving.then(() => state.take && jumpToDoubt(-1)),
+  nextDoubt: () => jumpToDoubt(1),
+  previousDoubt: () => jumpToDoubt(-1),
   markIn: () => mark(state.row, true),
   markOut: () => mark(state.anchor ?? state.row, false),
   selectAll() {
@@ -208,7 +238,7 @@ const IN_A_TAKE = {
   accept: () => decide(true, "accepted"),
   reject: () => decide(false, "rejected"),
   clear: () => decide(null, "cleared"),
-  undo: () => save(async (take) => (take.canUndo ? `${take.rangeText(await take.undo())} restored.` : "Nothing to undo.")),
+  undo,
   overlay() {
     state.overlay = !state.overlay;
     byId("overlay").ariaPressed = String(state.overlay);
@@ -218,13 +248,18 @@ const IN_A_TAKE = {
 };
 
 byId("frame").onfocus = ({ target }) => target.select();
-byId("frame").onchange = ({ target }) => state.take && /^\s*\d+\s*$/.test(target.value) && move(state.take.rowOf(Number(target.value)));
+byId("frame").onchange = ({ target }) => {
+  const frame = Number.parseInt(target.value.replace(/\D/g, ""));
+  if (state.take && frame >= 0) move(state.take.rowOf(frame));
+};
 byId("frame").onblur = () => state.take && refresh();
 
 try {
   const takes = await ask("takes");
-  takeList = new TakeList(takes, openTake);
-  listen((action, shifted) => (ANYWHERE[action] ?? (state.take && IN_A_TAKE[action]))?.(shifted));
+  takeList = new TakeList(takes, inTurn(openTake));
+  listen(
+    inTurn((action, shifted) => (ANYWHERE[action] ?? (state.take && IN_A_TAKE[action]))?.(shifted)),
+  );
   const [, number, frame] = location.hash.match(/^#(\d+)\/(\d+)$/) ?? [];
   if (takes[number]) openTake(takes[number], Number(frame));
   else openTake(takeList.shown.find((take) => !take.error) ?? takes[0]);

@@ -17,9 +17,15 @@ const GRID_M = 0.5;
 const GRID_LINES = 3;
 
 const pixel = (red, green, blue) => (255 << 24) | (blue << 16) | (green << 8) | red;
-const themePixel = (name) => pixel(...colour(name).match(/\w\w/g).map((hex) => parseInt(hex, 16)));
+const themePixel = (name) =>
+  pixel(
+    ...colour(name)
+      .match(/\w\w/g)
+      .map((hex) => parseInt(hex, 16)),
+  );
 const SHADES = Int32Array.from({ length: 128 }, (_, facing) =>
-  pixel(...BODY_RGB.map((value) => value * (0.25 + (0.75 * facing) / 127))));
+  pixel(...BODY_RGB.map((value) => value * (0.25 + (0.75 * facing) / 127))),
+);
 
 export class Cloud {
   #layer = document.createElement("canvas");
@@ -70,7 +76,10 @@ export class Cloud {
     const eye = this.#eye(width, height);
     const image = new ImageData(width, height);
     const target = {
-      width, height, pixels: new Int32Array(image.data.buffer), depth: new Float32Array(width * height).fill(Infinity),
+      width,
+      height,
+      pixels: new Int32Array(image.data.buffer),
+      depth: new Float32Array(width * height).fill(Infinity),
     };
     if (this.withBody && vertices.length) {
       drawMesh(target, project(vertices, 3, eye), facing(normals, eye.back), this.faces);
@@ -83,7 +92,12 @@ export class Cloud {
   }
 
   #eye(width, height) {
-    const [sy, cy, sp, cp] = [Math.sin(this.yaw), Math.cos(this.yaw), Math.sin(this.pitch), Math.cos(this.pitch)];
+    const [sy, cy, sp, cp] = [
+      Math.sin(this.yaw),
+      Math.cos(this.yaw),
+      Math.sin(this.pitch),
+      Math.cos(this.pitch),
+    ];
     const { centre } = this.#frame;
     return {
       right: [cy, 0, -sy],
@@ -100,7 +114,9 @@ export class Cloud {
 function project(points, stride, { right, up, back, target, focal, middle }) {
   const seen = new Float32Array((points.length / stride) * 3);
   for (let from = 0, to = 0; from < points.length; from += stride, to += 3) {
-    const x = points[from] - target[0], y = points[from + 1] - target[1], z = points[from + 2] - target[2];
+    const x = points[from] - target[0],
+      y = points[from + 1] - target[1],
+      z = points[from + 2] - target[2];
     const distance = Math.max(DISTANCE_M - (x * back[0] + y * back[1] + z * back[2]), 0.1);
     seen[to] = middle[0] + (focal * (x * right[0] + z * right[2])) / distance;
     seen[to + 1] = middle[1] - (focal * (x * up[0] + y * up[1] + z * up[2])) / distance;
@@ -111,22 +127,33 @@ function project(points, stride, { right, up, back, target, focal, middle }) {
 
 function facing(normals, [x, y, z]) {
   return Float32Array.from({ length: normals.length / 3 }, (_, at) =>
-    clamp(normals[3 * at] * x + normals[3 * at + 1] * y + normals[3 * at + 2] * z, 0, 127));
+    clamp(normals[3 * at] * x + normals[3 * at + 1] * y + normals[3 * at + 2] * z, 0, 127),
+  );
 }
 
 function drawMesh({ width, height, pixels, depth }, seen, light, faces) {
   for (let face = 0; face < faces.length; face += 3) {
-    const a = faces[face], b = faces[face + 1], c = faces[face + 2];
-    const ax = seen[3 * a], ay = seen[3 * a + 1];
-    const bx = seen[3 * b] - ax, by = seen[3 * b + 1] - ay, cx = seen[3 * c] - ax, cy = seen[3 * c + 1] - ay;
+    const a = faces[face],
+      b = faces[face + 1],
+      c = faces[face + 2];
+    const ax = seen[3 * a],
+      ay = seen[3 * a + 1];
+    const bx = seen[3 * b] - ax,
+      by = seen[3 * b + 1] - ay,
+      cx = seen[3 * c] - ax,
+      cy = seen[3 * c + 1] - ay;
     const area = bx * cy - by * cx;
     if (area >= 0) continue;
-    const left = Math.max(Math.ceil(ax + Math.min(0, bx, cx)), 0), right = Math.min(ax + Math.max(0, bx, cx), width - 1);
-    const top = Math.max(Math.ceil(ay + Math.min(0, by, cy)), 0), bottom = Math.min(ay + Math.max(0, by, cy), height - 1);
+    const left = Math.max(Math.ceil(ax + Math.min(0, bx, cx)), 0),
+      right = Math.min(ax + Math.max(0, bx, cx), width - 1);
+    const top = Math.max(Math.ceil(ay + Math.min(0, by, cy)), 0),
+      bottom = Math.min(ay + Math.max(0, by, cy), height - 1);
     for (let row = top; row <= bottom; row++) {
       for (let column = left; column <= right; column++) {
-        const ofB = ((column - ax) * cy - (row - ay) * cx) / area, ofC = (bx * (row - ay) - by * (column - ax)) / area;
-        const ofA = 1 - ofB - ofC, at = row * width + column;
+        const ofB = ((column - ax) * cy - (row - ay) * cx) / area,
+          ofC = (bx * (row - ay) - by * (column - ax)) / area;
+        const ofA = 1 - ofB - ofC,
+          at = row * width + column;
         const distance = ofA * seen[3 * a + 2] + ofB * seen[3 * b + 2] + ofC * seen[3 * c + 2];
         if (ofA < 0 || ofB < 0 || ofC < 0 || distance >= depth[at]) continue;
         depth[at] = distance;
@@ -140,9 +167,12 @@ function drawMesh({ width, height, pixels, depth }, seen, light, faces) {
 function drawPoints({ width, height, pixels, depth }, seen, points, size) {
   const [near, off, room] = ["accepted", "doubtful", "room"].map(themePixel);
   for (let point = 0; 3 * point < seen.length; point++) {
-    const gap = points[4 * point + 3], distance = seen[3 * point + 2] - SINKING_M;
+    const gap = points[4 * point + 3],
+      distance = seen[3 * point + 2] - SINKING_M;
     const shade = gap < ON_BODY_M ? near : gap < ROOM_M ? off : room;
-    const left = Math.round(seen[3 * point]), top = Math.round(seen[3 * point + 1]), side = size + (shade !== near);
+    const left = Math.round(seen[3 * point]),
+      top = Math.round(seen[3 * point + 1]),
+      side = size + (shade !== near);
     if (left < 0 || top < 0 || left + side > width || top + side > height) continue;
     for (let row = top; row < top + side; row++) {
       for (let at = row * width + left; at < row * width + left + side; at++) {
@@ -158,7 +188,10 @@ function drawFloor(context, eye) {
   const [x, , z] = eye.target.map((value) => Math.round(value / GRID_M) * GRID_M);
   const reach = GRID_LINES * GRID_M;
   for (let offset = -reach; offset <= reach; offset += GRID_M) {
-    const lines = [[x + offset, 0, z - reach, x + offset, 0, z + reach], [x - reach, 0, z + offset, x + reach, 0, z + offset]];
+    const lines = [
+      [x + offset, 0, z - reach, x + offset, 0, z + reach],
+      [x - reach, 0, z + offset, x + reach, 0, z + offset],
+    ];
     for (const ends of lines.map((line) => project(line, 3, eye))) {
       context.moveTo(ends[0], ends[1]);
       context.lineTo(ends[3], ends[4]);

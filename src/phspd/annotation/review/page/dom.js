@@ -12,8 +12,11 @@ export function element(tag, className, ...children) {
 /** A two-line button for the lists at the side. */
 export function listRow(title, badge, tone, detail, choose) {
   const row = element(
-    "button", "row",
-    element("span", "title", title), element("span", `badge ${tone}`, badge), element("small", "", detail),
+    "button",
+    "row",
+    element("span", "title", title),
+    element("span", `badge ${tone}`, badge),
+    element("small", "", detail),
   );
   row.title = `${title}\n${detail}`;
   row.onclick = choose;
@@ -28,7 +31,8 @@ export function markCurrent(list, row) {
   row?.scrollIntoView({ block: "nearest" });
 }
 
-export const counted = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
+export const counted = (count, noun) =>
+  `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
 
 export const clamp = (value, low, high) => Math.min(Math.max(value, low), high);
 

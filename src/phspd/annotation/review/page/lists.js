@@ -1,6 +1,7 @@
 // The two lists at the side: takes, and the open take's frames, by doubt.
 
 import { byId, counted, element, listRow, markCurrent } from "./dom.js";
+import { worseFirst } from "./take.js";
 
 const MOST_STRETCHES = 200;
 const PEAKS = 10;
@@ -46,9 +47,12 @@ export class TakeList {
 
   #arrange() {
     const words = byId("filter").value.toLowerCase().split(/\s+/);
-    const matches = (take) => words.every((word) => `${take.name} ${take.subject}`.toLowerCase().includes(word));
+    const matches = (take) =>
+      words.every((word) => `${take.name} ${take.subject}`.toLowerCase().includes(word));
     const order = ORDERS[byId("order").value];
-    this.shown = this.takes.filter(matches).sort((a, b) => order(a, b) || names.compare(a.name, b.name));
+    this.shown = this.takes
+      .filter(matches)
+      .sort((a, b) => order(a, b) || names.compare(a.name, b.name));
     this.#rows.clear();
     byId("takes").replaceChildren(...this.shown.map((take) => this.#row(take)));
     if (!this.shown.length) byId("takes").append(element("p", "", "No take matches."));
@@ -63,10 +67,14 @@ export class TakeList {
 
   #row(take) {
     const { counts, error } = take;
-    const [badge, tone] = error ? ["unreadable", "rejected"]
-      : counts.toCheck ? [counts.toCheck.toLocaleString("en"), "doubtful"]
-      : ["✓", "accepted"];
-    const row = listRow(take.name, badge, tone, error ?? describeCounts(counts), () => this.choose(take));
+    const [badge, tone] = error
+      ? ["unreadable", "rejected"]
+      : counts.toCheck
+        ? [counts.toCheck.toLocaleString("en"), "doubtful"]
+        : ["✓", "accepted"];
+    const row = listRow(take.name, badge, tone, error ?? describeCounts(counts), () =>
+      this.choose(take),
+    );
     this.#rows.set(take, row);
     return row;
   }
@@ -78,7 +86,7 @@ export function describeCounts({ frames, rejected, decided }) {
 }
 
 export class StretchList {
-  stretches = [];
+  #stretches = [];
   #listed = [];
 
   constructor(choose) {
@@ -86,10 +94,12 @@ export class StretchList {
   }
 
   fill(take) {
-    this.stretches = take?.stretches() ?? [];
-    const open = this.stretches.filter((stretch) => stretch.open).length;
-    byId("stretches-count").textContent = take ? `${open || "none"} to check` : "";
-    this.#listed = take ? [...this.stretches, ...take.peaks(PEAKS)].slice(0, MOST_STRETCHES) : [];
+    this.#stretches = take?.stretches() ?? [];
+    const open = this.#stretches.filter((stretch) => stretch.open).length;
+    byId("stretches-count").textContent = take
+      ? `${open || "no"} ${open === 1 ? "stretch" : "stretches"} left`
+      : "";
+    this.#listed = take ? [...this.#stretches, ...take.peaks(PEAKS)].slice(0, MOST_STRETCHES) : [];
     byId("stretches").replaceChildren(...this.#listed.map((stretch) => this.#row(take, stretch)));
   }
 
@@ -98,17 +108,19 @@ export class StretchList {
     markCurrent(byId("stretches"), byId("stretches").children[at]);
   }
 
-  /** The undecided stretch after (1) or before (-1) the selected one, going round; else the worst. */
-  neighbour(range, step) {
-    const open = this.stretches.filter((stretch) => stretch.open);
-    const at = open.findIndex(({ first, last }) => first === range?.first && last === range.last);
-    return at < 0 ? open[0] : open.at((at + step) % open.length);
+  /** The undecided stretch after (1) or before (-1) `visited`, going round; at first, the worst. */
+  neighbour(visited, step) {
+    const open = this.#stretches.filter((stretch) => stretch.open);
+    if (step < 0) open.reverse();
+    return open.find((stretch) => visited && step * worseFirst(visited, stretch) < 0) ?? open[0];
   }
 
   #row(take, stretch) {
-    const { worst, open } = stretch;
+    const { worst, doubt, open } = stretch;
     const detail = (!take.isDecided(worst) && take.reasonText(worst)) || take.verdictText(worst);
     const tone = open ? take.tone(worst) : "quiet";
-    return listRow(take.rangeText(stretch), take.doubt[worst].toFixed(2), tone, detail, () => this.choose(stretch));
+    return listRow(take.rangeText(stretch), doubt.toFixed(2), tone, detail, () =>
+      this.choose(stretch),
+    );
   }
 }

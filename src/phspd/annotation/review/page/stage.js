@@ -29,7 +29,7 @@ export class Stage {
     delete this.#box.dataset.frame;
   }
 
-  /** Resolves when the last frame asked for is drawn. Frames that a held key outruns are skipped. */
+  /** Resolves when the last frame asked for is drawn. A held key may skip some. */
   async show(frame, overlay, ahead) {
     if (!this.#frames) return;
     this.#wanted = { frames: this.#frames, frame, overlay, ahead };
@@ -54,7 +54,9 @@ export class Stage {
       }
     }
     // After a failure the pictures are another frame's, so they stay dimmed.
-    this.#box.ariaBusy = String(Boolean(this.#wanted) && this.#box.dataset.frame !== String(drawn.frame));
+    this.#box.ariaBusy = String(
+      Boolean(this.#wanted) && this.#box.dataset.frame !== String(drawn.frame),
+    );
     this.#catchingUp = null;
     this.#lookAhead();
   }

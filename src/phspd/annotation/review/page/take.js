@@ -4,7 +4,14 @@ import { ask } from "./api.js";
 import { clamp } from "./dom.js";
 
 const UNDECIDED = -1;
-const DECISIONS = new Map([[1, true], [0, false], [UNDECIDED, null]]);
+const DECISIONS = new Map([
+  [1, true],
+  [0, false],
+  [UNDECIDED, null],
+]);
+
+/** The order of stretches. */
+export const worseFirst = (a, b) => b.doubt - a.doubt || a.worst - b.worst;
 
 export class Take {
   #history = [];
@@ -48,14 +55,18 @@ export class Take {
   reasonText(row) {
     if (this.reason[row]) return this.reason[row];
     if (!this.fitted[row]) return "no body was fitted";
-    return this.doubt[row] >= this.doubtfulFrom && this.doubt[row] < 1 ? "close to being rejected" : "";
+    return this.doubt[row] >= this.doubtfulFrom && this.doubt[row] < 1
+      ? "close to being rejected"
+      : "";
   }
 
   rangeText({ first, last }) {
-    return first === last ? `Frame ${this.frame[first]}` : `Frames ${this.frame[first]}–${this.frame[last]}`;
+    return first === last
+      ? `Frame ${this.frame[first]}`
+      : `Frames ${this.frame[first]}–${this.frame[last]}`;
   }
 
-  /** Runs of doubtful frames with one verdict, each with its `worst` row: undecided and worst first. */
+  /** Runs of doubtful frames with one verdict, each with its `worst` row. Undecided ones lead. */
   stretches() {
     const kind = (row) => (this.doubtful[row] ? `${this.tone(row)} ${this.isDecided(row)}` : "");
     const found = runs(0, this.lastRow, kind).filter((run) => run.value);
@@ -64,18 +75,22 @@ export class Take {
       for (let row = run.first; row <= run.last; row++) {
         if (this.doubt[row] > this.doubt[run.worst]) run.worst = row;
       }
+      run.doubt = this.doubt[run.worst];
       run.open = !this.isDecided(run.first);
     }
-    return found.sort((a, b) => b.open - a.open || this.doubt[b.worst] - this.doubt[a.worst]);
+    return found.sort((a, b) => b.open - a.open || worseFirst(a, b));
   }
 
   /** The highest local peaks of doubt among the frames that are not doubtful. */
   peaks(count) {
     const { doubt } = this;
-    const isPeak = (row) => doubt[row] > (doubt[row - 1] ?? 0) && doubt[row] >= (doubt[row + 1] ?? 0);
+    const isPeak = (row) =>
+      doubt[row] > (doubt[row - 1] ?? 0) && doubt[row] >= (doubt[row + 1] ?? 0);
     const rows = [...doubt.keys()].filter((row) => !this.doubtful[row] && isPeak(row));
     rows.sort((a, b) => doubt[b] - doubt[a]);
-    return rows.slice(0, count).map((row) => ({ first: row, last: row, worst: row, open: false }));
+    return rows
+      .slice(0, count)
+      .map((row) => ({ first: row, last: row, worst: row, doubt: doubt[row], open: false }));
   }
 
   /** `accepted` is true, false, or null for the automatic verdict. */

@@ -14,7 +14,7 @@ export class Timeline {
   #count = 1;
   #pressed = null;
 
-  /** It shows at most `span` rows, and follows the current one. `pick(row, anchor)` is told of gestures. */
+  /** It shows at most `span` rows around the current one. Gestures call `pick(row, anchor)`. */
   constructor(canvas, span, pick) {
     Object.assign(this, { canvas, span });
     canvas.onpointerdown = (event) => {
@@ -28,7 +28,10 @@ export class Timeline {
       if (!this.view) return;
       const { take } = this.view;
       const row = this.#rowAt(event);
-      const facts = [`Frame ${take.frame[row]}: doubt ${take.doubt[row].toFixed(2)}`, take.reasonText(row)];
+      const facts = [
+        `Frame ${take.frame[row]}: doubt ${take.doubt[row].toFixed(2)}`,
+        take.reasonText(row),
+      ];
       canvas.title = facts.join("\n").trim();
       if (!this.#pressed) return;
       this.#pressed.dragged ||= Math.abs(event.offsetX - this.#pressed.x) > DRAG_PIXELS;
@@ -50,7 +53,12 @@ export class Timeline {
     const floor = this.canvas.clientHeight - RULER;
     if (range) {
       context.fillStyle = `${colour("accent")}30`;
-      context.fillRect(this.#x(range.first), 0, Math.max(this.#x(range.last + 1) - this.#x(range.first), 2), floor + RULER);
+      context.fillRect(
+        this.#x(range.first),
+        0,
+        Math.max(this.#x(range.last + 1) - this.#x(range.first), 2),
+        floor + RULER,
+      );
     }
     this.#drawBars(context, take, floor - BAND - 2);
     this.#drawRuler(context, take, floor);
@@ -101,7 +109,11 @@ export class Timeline {
     const step = power * [1, 2, 5, 10].find((factor) => factor * power >= least);
     context.fillStyle = colour("muted");
     context.font = "10px system-ui, sans-serif";
-    for (let row = Math.ceil(this.#first / step) * step; row < this.#first + this.#count; row += step) {
+    for (
+      let row = Math.ceil(this.#first / step) * step;
+      row < this.#first + this.#count;
+      row += step
+    ) {
       context.fillRect(Math.round(this.#x(row)), top + 1, 1, 5);
       context.fillText(take.frame[row], this.#x(row) + 4, top + 12);
     }

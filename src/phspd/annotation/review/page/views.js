@@ -49,7 +49,9 @@ export class Views {
 
   #arrange() {
     const kinds = byId("kinds").value;
-    const wanted = this.#tiles.filter(({ kind }) => kinds === "all" || (kinds === "depth") === (kind === "depth"));
+    const wanted = this.#tiles.filter(
+      ({ kind }) => kinds === "all" || (kinds === "depth") === (kind === "depth"),
+    );
     const shown = this.#enlarged ? [this.#enlarged] : wanted.length ? wanted : this.#tiles;
     for (const tile of this.#tiles) tile.figure.hidden = !shown.includes(tile);
     const widths = shown.map((_, at) => {
