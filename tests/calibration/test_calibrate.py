@@ -64,7 +64,7 @@ def test_a_camera_that_runs_late_is_placed_rightly_and_its_lag_is_reported():
     millimetres, degrees = pose_errors(result.rig, take.truth)
     assert millimetres < 2 and degrees < 0.1
     assert result.report.cameras[2].lag_ms == pytest.approx(40, abs=2)
-    untimed = calibrate(take, CHARUCO)
+    untimed = calibrate(take, CHARUCO, fit_lags=False)
     assert pose_errors(untimed.rig, take.truth)[0] > 2 * millimetres
     assert "right seems to take its images 40 ms after" in untimed.report.notes[0]
 

@@ -119,6 +119,15 @@ def test_a_large_move_is_an_error_that_names_the_camera(metres, degrees):
         alternate(knocked(V1, "kinect3", metres, degrees), V1)
 
 
+def test_a_large_turn_is_an_error_even_if_the_person_stays_near():
+    roll, camera = vector_to_transform(np.radians([0, 0, 3, 0, 0, 0])), V1["kinect3_depth"]
+    turned = replace(camera, T_camera_world=roll @ camera.T_camera_world)
+    true = Rig(tuple(turned if c.name == turned.name else c for c in V1.cameras))
+    assert millimetres_off(true, V1, turned.name) < 60
+    with pytest.raises(PhspdError, match=r"^kinect3_depth has moved"):
+        alternate(true, V1)
+
+
 def test_a_camera_with_nothing_to_compare_is_said_to_be_unchecked():
     views = [view for view in observe(V1, V1) if view.camera != "kinect2_depth"]
     assert "kinect2_depth could not be checked" in check_rig(V1, views).messages[0]

@@ -20,6 +20,7 @@ ONE_FRAME_TOLERANCE_M = 0.006
 """Added to the tolerance, divided by the frames: one pose cannot average out a sensor's quirks."""
 SETTLED_M = 0.001
 MAX_MOVE_M = 0.08
+MAX_TURN = np.radians(2)
 MAX_STRAY_M = 0.04
 MIN_PLACES = 40
 
@@ -171,7 +172,7 @@ def _refuse_strays(cameras: Sequence[Camera], views: Sequence[BodyView]) -> None
 def _refuse_large(corrections: Sequence[Correction], checked: int) -> None:
     if checked == 2 and (apart := sum(c.move_m for c in corrections)) > MAX_MOVE_M:
         raise _moved(" or ".join(c.camera for c in corrections), apart)
-    if large := [c for c in corrections if c.move_m > MAX_MOVE_M]:
+    if large := [c for c in corrections if c.move_m > MAX_MOVE_M or c.turn_rad > MAX_TURN]:
         raise _moved(" and ".join(c.camera for c in large), max(c.move_m for c in large))
 
 
