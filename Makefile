@@ -1,7 +1,10 @@
 PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
-INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraint constraints.txt
+
+# uv leaves compiling to the first import, which has to be allowed to keep the result.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo test lint
 
@@ -17,15 +20,18 @@ lint: $(VENV)/.dev
 	$(BIN)/lint-imports
 	$(BIN)/mypy
 
-$(VENV)/pyvenv.cfg:
+# torch comes through pip, which honours a machine's choice of CPU or CUDA build.
+$(VENV)/.base: constraints.txt
 	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt torch uv
+	touch $@
 
-$(VENV)/.plain: $(VENV)/pyvenv.cfg pyproject.toml constraints.txt
+$(VENV)/.plain: $(VENV)/.base pyproject.toml
 	$(INSTALL) --editable .
 	touch $@
 
-$(VENV)/.dev: $(VENV)/pyvenv.cfg pyproject.toml constraints.txt
+$(VENV)/.dev: $(VENV)/.base pyproject.toml
 	$(INSTALL) --editable ".[dev]"
-	# polanalyser asks for OpenCV's desktop build, which would overwrite the headless one.
+	@# polanalyser asks for OpenCV's desktop build, which would overwrite the headless one.
 	$(INSTALL) --no-deps polanalyser
 	touch $@

@@ -175,3 +175,15 @@ def test_a_crowd_of_small_figures_is_ignored():
         return np.concatenate([people * (0.1, 0.1, 1) + shifts, people])
 
     assert limb_errors(follow(ring(), [(figure(),)], spoil), figure()).max() < 0.02
+
+
+def test_views_that_disagree_for_a_while_do_not_make_the_subject_a_stranger():
+    here, there = figure(), figure(x=0.9, z=-0.5)
+    rig = ring()
+
+    def stale(t, c, people):
+        return skeletons(rig.of_kind("color")[c], there) if c and 6 <= t < 11 else people
+
+    results = follow(rig, [(here,)] * 24, stale, chunk=4)
+    assert np.nanmean(limb_errors(results, here)[14:]) < 0.03
+    assert np.isfinite(limb_errors(results, here)[14:]).all()

@@ -117,7 +117,6 @@ def _keypoint_targets(
     """Each keypoint as a Gaussian: narrow across its camera's ray, and wide or endless along it."""
     targets = np.zeros((len(keypoints.fused), len(viewpoints), len(KEYPOINT_NAMES), 3))
     axes = np.zeros((*targets.shape, 3))
-    sigma = getattr(keypoints, "sigma", None)
     for index, camera in enumerate(keypoints.cameras):
         same = [v for v, other in enumerate(viewpoints) if other.device == camera.device]
         view = next((v for v in same if viewpoints[v].name == camera.name), same[0])
@@ -128,11 +127,8 @@ def _keypoint_targets(
         )
         along = unit(on_ray - camera.position)
         across = unit(np.cross(camera.T_camera_world[1, :3], along))
-        if sigma is None:
-            across_weight = confidence / _DETECTOR_ERROR_M
-            along_weight = confidence * has_depth / _LIFTING_ERROR_M
-        else:
-            across_weight = along_weight = (confidence > 0) / np.fmax(sigma[:, index], 0.015)
+        across_weight = confidence / _DETECTOR_ERROR_M
+        along_weight = confidence * has_depth / _LIFTING_ERROR_M
         ranged = np.where(has_depth, ((lifted - camera.position) * along).sum(-1), 1.0)
         targets[:, view] = camera.position + ranged[..., None] * along
         weights = np.stack([across_weight, across_weight, along_weight], axis=-1)

@@ -17,7 +17,7 @@ from phspd.annotation.survey import gatherer_of
 from phspd.annotation.tuned_recipe import Fit
 from phspd.errors import PhspdError
 from phspd.fitting.first_guess import nearest_known
-from phspd.fitting.mannequin import mannequin_of
+from phspd.fitting.mannequin import Mannequin, mannequin_of
 from phspd.fitting.parameters import pack
 from phspd.fitting.problem import Problem
 from phspd.fitting.timeline import Timeline
@@ -25,11 +25,12 @@ from phspd.fitting.timeline import Timeline
 
 def run_paper(job: Job, checkpoints: Path, advance: Callable[[int], None]) -> Fit:
     recipe, source = PaperRecipe(job.body, job.device), job.new_source()
+    mannequin = mannequin_of(job.body, torch.device("cpu"))
     kept = Checkpoints(checkpoints, job, np.zeros(0))
 
     def fit_chunk(frames: np.ndarray) -> Arrays:
         (seen,) = job.observer.observe(frames, source, lambda observation: observation)
-        fit_row = partial(_fit_frame, job, recipe, seen)
+        fit_row = partial(_fit_frame, job, recipe, mannequin, seen)
         # Frames are independent, so each core takes its own.
         return joined(list(job.pool.map(fit_row, range(len(frames)))))
 
@@ -49,7 +50,9 @@ def run_paper(job: Job, checkpoints: Path, advance: Callable[[int], None]) -> Fi
     return Fit(np.median(per_frame["frame_betas"][fitted], axis=0), None, per_frame)
 
 
-def _fit_frame(job: Job, recipe: PaperRecipe, seen: Observation, row: int) -> Arrays:
+def _fit_frame(
+    job: Job, recipe: PaperRecipe, mannequin: Mannequin, seen: Observation, row: int
+) -> Arrays:
     cameras = job.take.rig.of_kind("depth")
     people = {camera: seen.person(camera, row) for camera in cameras}
     found = {c: person.points for c, person in people.items() if person and len(person.points)}
@@ -63,13 +66,12 @@ def _fit_frame(job: Job, recipe: PaperRecipe, seen: Observation, row: int) -> Ar
             betas, pose, transl = recipe.fit_frame(keypoints, confidence, points, positions)
     shape, turns, shift = (torch.tensor(v[None]).float() for v in (betas, pose, transl))
 
-    mannequin = mannequin_of(job.body, torch.device("cpu"))
     bare = torch.nn.functional.pad(shape[0], (0, len(mannequin.usual_shape) - len(betas)))
     evidence = gatherer_of(job)(seen.only(row))
     in_step = torch.zeros_like(evidence.offsets)
     timeline = Timeline.of(evidence.times.numpy(), torch.device("cpu"))
     problem = Problem(
-        replace(evidence, offsets=in_step), timeline, mannequin.dress(bare), pack(turns, shift),
+        replace(evidence, offsets=in_step), timeline, mannequin.dress(bare, -mannequin.usual_clothing), pack(turns, shift),
         in_step, None, None,
     )  # fmt: skip
     return {

@@ -77,6 +77,7 @@ class Person:
     """(5, 3) in the world, NaN where unknown."""
     skeletons: np.ndarray
     """Indices of this person's skeletons, at most one from each camera."""
+    views: frozenset[int]
 
 
 def find_people(seen: Midlines) -> list[Person]:
@@ -94,7 +95,8 @@ def find_people(seen: Midlines) -> list[Person]:
         by_view = support[standing, None] * in_view
         best = by_view.max(-1).sum(-1).argmax()
         skeletons = by_view[best].argmax(-1)[by_view[best].any(-1)]
-        people.append(Person(guesses[standing[best]], skeletons))
+        views = frozenset(seen.view[skeletons].tolist())
+        people.append(Person(guesses[standing[best]], skeletons, views))
         support[:, skeletons] = 0
     return people
 

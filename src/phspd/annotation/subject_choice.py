@@ -57,8 +57,10 @@ class SubjectChooser:
             for t, frame in enumerate(tracked):
                 if track in frame and chosen[t] is None:
                     chosen[t] = frame[track]
-                    for other in frame:
-                        other.frames_beside_subject += self._settled and other is not track
+                    for other, person in frame.items():
+                        # Only one image with both in it proves two people: views can disagree.
+                        together = other is not track and bool(person.views & frame[track].views)
+                        other.frames_beside_subject += self._settled and together
         return chosen
 
     def _candidates(self, tracked: list[dict[_Track, Person]]) -> list[tuple[_Track, bool]]:

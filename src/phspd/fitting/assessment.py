@@ -35,6 +35,7 @@ _REGION_KEYPOINTS = [
 UNEXPLAINED_M = 0.045
 _COST_SCALE_M = 0.02
 _IGNORED_WEIGHT = 0.04
+_CONFIDENT_M = 0.035
 _STRAY_CELL_COST = 3.0
 
 
@@ -52,6 +53,8 @@ class Assessment:
     """(T, 24) cells of each part in space that a view saw to be empty, summed over views."""
     disagreement: Tensor
     """(T, regions) standard errors between a region's worst keypoint and most of its views."""
+    confirmation: Tensor
+    """(T, regions) how many confident keypoints, over all views, agree with a region."""
     jump: Tensor
     """(T, regions) metres from the line between the neighbouring frames."""
     cost: Tensor
@@ -110,6 +113,7 @@ def assess(problem: Problem, point_share: float = 1.0) -> Assessment:
         unexplained=by_part(parts, shares * far),
         stray=by_part(cell_parts, stray.float()),
         disagreement=_worst_keypoint(_disagreement(errors, seen.keypoint_axes)),
+        confirmation=_confirmation(errors, seen.keypoint_axes),
         jump=_worst_keypoint(_jumps(problem)),
         cost=cost,
     )
@@ -122,6 +126,12 @@ def _worst_keypoint(per_keypoint: Tensor) -> Tensor:
 def _disagreement(errors: Tensor, axes: Tensor) -> Tensor:
     detected = axes.flatten(3).any(-1)
     return errors.masked_fill(~detected, torch.nan).nanmedian(1).values.nan_to_num()
+
+
+def _confirmation(errors: Tensor, axes: Tensor) -> Tensor:
+    precision = axes[..., 0, :].norm(dim=-1)
+    agreeing = ((_CONFIDENT_M * precision).clamp(max=1) / (1 + (errors / 3) ** 4)).sum(1)
+    return torch.stack([agreeing[:, chosen].sum(1) for chosen in _REGION_KEYPOINTS], dim=1)
 
 
 def _jumps(problem: Problem) -> Tensor:

@@ -50,7 +50,7 @@ def _place_trunk(keypoints: Tensor, confidence: Tensor, rest: Tensor) -> tuple[T
     misfit = (torch.cdist(trunk, trunk) - torch.cdist(rest_trunk, rest_trunk)).abs()
     misfit = misfit.masked_fill(confidence[:, None, _TRUNK] == 0, torch.nan)
     weights = 1e-3 * confidence + 1e-9
-    weights[:, _TRUNK] *= 1e3 / (1 + (misfit.nanmean(-1).nan_to_num() / 0.08) ** 4)
+    weights[:, _TRUNK] *= 1e3 / (1 + (misfit.nanquantile(0.6, dim=-1).nan_to_num() / 0.08) ** 4)
     return roma.rigid_points_registration(rest.expand_as(keypoints), keypoints, weights=weights)
 
 
