@@ -12,6 +12,7 @@ import numpy as np
 from phspd.benchmark.submission import Mesh, Prediction
 from phspd.benchmark.tasks import Given, Task, ViewName
 from phspd.geometry.camera import Camera
+from phspd.learning.schedule import Hardware
 from phspd.storage.dataset.reader import Dataset
 from phspd.storage.dataset.sample import polarization_channels
 from phspd.storage.normal_maps import Box
@@ -56,6 +57,7 @@ class Training:
     """With neither, the method's own schedule."""
     seed: int = 0
     show_progress: bool = False
+    hardware: Hardware = field(default_factory=Hardware)
 
 
 @dataclass(frozen=True, eq=False)

@@ -13,6 +13,7 @@ from phspd.benchmark.splits import select_part, subject_name
 from phspd.benchmark.versioned import read_versioned
 from phspd.errors import PhspdError
 from phspd.files import write_bytes
+from phspd.learning.schedule import Hardware
 from phspd.storage.dataset.reader import Dataset
 from phspd.storage.dataset.records import record_bytes
 from phspd.storage.frame_files import visible_names
@@ -48,6 +49,7 @@ def train_method(
     split: Path | None = None,
     body: Path | None = None,
     gpu: bool | None = None,
+    hardware: Hardware | None = None,
     show_progress: bool = False,
 ) -> None:
     """`out` must be new or empty, or hold a run of the same set-up, which then goes on."""
@@ -74,7 +76,8 @@ def train_method(
     )
     method = kind(Run(out, record.options, record.body_model, body, gpu))
     _claim(out, record)
-    method.train(Training(train, validation, steps, minutes, seed, show_progress))
+    hardware = hardware or Hardware()
+    method.train(Training(train, validation, steps, minutes, seed, show_progress, hardware))
 
 
 def open_run(

@@ -1,0 +1,1 @@
+"""HumanSfP, its ablations, and polarnet."""

@@ -1,0 +1,81 @@
+"""HumanSfP's second stage, Polar2Shape."""
+
+from typing import Literal
+
+import roma
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from phspd.body.model import Body
+from phspd.learning.body_heads import BodyHead, BodyLayer, PoseNetwork, RotationForm, facing_camera
+from phspd.learning.network import Batch, Frozen, Network, full_precision
+from phspd.learning.pinhole import place, project
+from phspd.learning.resnet import ResNet
+
+Extra = Literal["normal", "mask", "image"]
+_EXTRA_PLANES = {"normal": 3, "mask": 1, "image": 0}
+_SIZE = 256
+
+
+@full_precision
+def pelvis_at(offset: Tensor, K: Tensor, size: int) -> Tensor:
+    """`offset` metres from the middle of the crop, at the depth where the crop is 2 m wide."""
+    return place(K.new_tensor([[1.0, 0, 0]]), K, size) + offset
+
+
+def perspective_losses(outputs: Batch, batch: Batch, form: RotationForm) -> Batch:
+    poses = outputs["rotations"], batch["rotations"]
+    if form == "6d":
+        cosine = ((poses[0] * poses[1]).sum((2, 3)) - 1) / 2
+        pose = cosine.clamp(1e-6 - 1, 1 - 1e-6).acos().mean()
+    else:
+        pose = F.mse_loss(*(roma.rotmat_to_rotvec(facing_camera(each)) for each in poses))
+    size, betas = batch["image"].shape[-1], outputs["betas"]
+    found, true = (project(each["joints"], batch["K"]) / size for each in (outputs, batch))
+    return {
+        "pose": pose,
+        "betas": 0.1 * F.mse_loss(betas, batch["betas"][:, : betas.shape[1]]),
+        "transl": 0.1 * F.mse_loss(outputs["transl"], batch["transl"]),
+        "joints": 10 * F.mse_loss(outputs["joints"], batch["joints"]),
+        "joints2d": F.mse_loss(found.clamp(0, 1), true),
+    }
+
+
+class Polar2Shape(PoseNetwork):
+    """The body from the image and, as `extra` says, a trained first stage's mask or normals."""
+
+    def __init__(
+        self,
+        body: Body,
+        channels: int,
+        extra: Extra,
+        first: Network | None,
+        form: RotationForm,
+        width: float,
+    ):
+        super().__init__()
+        self.extra, self.first = extra, first and Frozen(first)
+        self.trunk = ResNet(50, channels + _EXTRA_PLANES[extra], width)
+        self.head = BodyHead(self.trunk.features, form, betas=min(body.num_betas, 10))
+        self.body = BodyLayer(body)
+
+    def prepare(self, sample: Batch, count: int) -> None:
+        self.head.start_at(sample["rotations"])
+
+    def forward(self, batch: Batch) -> Batch:
+        planes, size = batch["image"], batch["image"].shape[-1]
+        outputs = self.first(batch) if self.first else {}
+        if self.extra != "image":
+            # The colour network finds no mask, so it is given the true one.
+            mask = outputs["mask"] if "mask" in outputs else batch["mask"]
+            extra = mask if self.extra == "mask" else mask * outputs["normals"]
+            planes = torch.cat([planes, extra], dim=1)
+        if size > _SIZE:
+            planes = F.interpolate(planes, _SIZE, mode="area")
+        offset, rotations, betas = self.head(self.trunk(planes))
+        kept = {name: outputs[name] for name in ("normals", "mask") if name in outputs}
+        return kept | self.body(betas, rotations, pelvis_at(offset, batch["K"], size))
+
+    def losses(self, outputs: Batch, batch: Batch) -> Batch:
+        return perspective_losses(outputs, batch, self.head.form)

@@ -1,0 +1,1 @@
+"""The base of every method that is a trained network."""

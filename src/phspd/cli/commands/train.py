@@ -1,0 +1,70 @@
+"""`phspd train`"""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from phspd.cli.options import BodyFile, Gpu
+from phspd.errors import PhspdError
+from phspd.learning.schedule import Hardware, Precision
+
+MethodOptions = Annotated[
+    list[str] | None,
+    typer.Option("--option", "-o", metavar="NAME=VALUE", help="One of the method's options."),
+]
+SplitFile = Annotated[
+    Path | None, typer.Option("--split", help="A split of your own in place of the benchmark's.")
+]
+
+
+def register(app: typer.Typer) -> None:
+    app.command()(train)
+
+
+def train(
+    method: Annotated[str, typer.Argument(metavar="METHOD", help="Such as humansfp or polarnet.")],
+    dataset: Annotated[Path, typer.Argument(metavar="DATASET")],
+    out: Annotated[Path, typer.Option(metavar="RUN", help="A new folder, or a run to resume.")],
+    steps: Annotated[int | None, typer.Option(min=1, help="For all stages together.")] = None,
+    minutes: Annotated[float | None, typer.Option(help="For all stages together.")] = None,
+    option: MethodOptions = None,
+    seed: Annotated[int, typer.Option(min=0, max=2**63 - 1, show_default=False)] = 0,
+    split: SplitFile = None,
+    body: BodyFile = None,
+    gpu: Gpu = None,
+    devices: Annotated[int, typer.Option(min=1, help="GPUs, or CPU processes, a machine.")] = 1,
+    nodes: Annotated[int, typer.Option(min=1, help="Machines, under torchrun or Slurm.")] = 1,
+    precision: Annotated[Precision, typer.Option(help="`auto` is bf16 on a GPU.")] = "auto",
+) -> None:
+    """Train a method. With no budget it follows its published schedule."""
+    if minutes is not None and not 0 < minutes < float("inf"):
+        raise PhspdError(f"--minutes cannot be {minutes}. Give a time above zero.")
+    options = parse_options(option)
+    from phspd.benchmark.runs import train_method
+
+    train_method(
+        method,
+        dataset,
+        out,
+        steps=steps,
+        minutes=minutes,
+        options=options,
+        seed=seed,
+        split=split,
+        body=body,
+        gpu=gpu,
+        hardware=Hardware(devices, nodes, precision),
+        show_progress=True,
+    )
+    typer.echo(f"Trained {method} into {out}")
+
+
+def parse_options(texts: list[str] | None) -> dict[str, str]:
+    options = {}
+    for text in texts or []:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise PhspdError(f"--option '{text}' has no value. Write it as NAME=VALUE.")
+        options[name.strip().replace("-", "_")] = value.strip()
+    return options
