@@ -135,17 +135,22 @@ def people():
             few, every = run(three, keypoints=source).labels, run(path, keypoints=source).labels
             apart = np.linalg.norm(few.joints - every.joints, axis=-1)[0, LIMB_JOINTS].mean()
             arrays = (few.betas, few.pose[0], few.transl[0], few.clothing)
-            vertices = load_body()(*map(torch.from_numpy, arrays)).vertices.numpy()
+            bodies = [load_body()(*map(torch.from_numpy, arrays[:count])) for count in (3, 4)]
+            meshes = [
+                trimesh.Trimesh(b.vertices.numpy(), load_body().faces.numpy()) for b in bodies
+            ]
             points = []
             for camera in three.rig.of_kind("depth"):
                 depth = three.depth(camera, 0)
-                pixels = np.argwhere(depth > 0)[::200, ::-1]
+                pixels = np.argwhere(depth > 0)[::500, ::-1]
                 points.append(camera.unproject(pixels, depth[pixels[:, 1], pixels[:, 0]]))
-            mesh = trimesh.Trimesh(vertices, load_body().faces.numpy())
-            distance = np.median(trimesh.proximity.closest_point_naive(mesh, np.vstack(points))[1])
+            naked, clothed = (
+                np.median(trimesh.proximity.closest_point_naive(mesh, np.vstack(points))[1])
+                for mesh in meshes
+            )
             print(
                 f"{path.name}, {source}: three views within {1000 * apart:.1f} mm of eight; "
-                f"clothed surface a median {1000 * distance:.1f} mm from the points"
+                f"points a median {1000 * clothed:.1f} mm from clothes, {1000 * naked:.1f} from skin"
             )
 
 

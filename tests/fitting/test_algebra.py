@@ -40,8 +40,9 @@ def test_conjugate_gradients_solve_the_assembled_system():
         torch.randn(frames, views, 90),
     )
     smoothing, acceleration = 1e-4 * torch.rand(frames, SIZE), torch.randn(frames, SIZE)
+    gradients = (residuals[..., None, :] @ jacobians)[..., 0, :]
     equations = Equations(
-        timeline.taps, weights, jacobians.mT @ jacobians, (residuals[..., None, :] @ jacobians)[..., 0, :],
+        timeline.taps, weights, jacobians.mT @ jacobians, gradients,
         timeline.acceleration, smoothing, acceleration, torch.ones(frames, SIZE),
         torch.zeros(frames, SIZE), torch.eye(SIZE), torch.ones(shapes), torch.zeros(shapes),
     )  # fmt: skip

@@ -1,7 +1,6 @@
 """The paper's recipe over a take, judged by the same measures as the tuned one."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -70,10 +69,8 @@ def _fit_frame(
     evidence = gatherer_of(job)(seen.only(row))
     in_step = torch.zeros_like(evidence.offsets)
     timeline = Timeline.of(evidence.times.numpy(), torch.device("cpu"))
-    problem = Problem(
-        replace(evidence, offsets=in_step), timeline, mannequin.dress(bare, -mannequin.usual_clothing), pack(turns, shift),
-        in_step, None, None,
-    )  # fmt: skip
+    figure = mannequin.dress(bare, -mannequin.usual_clothing)
+    problem = Problem(evidence, timeline, figure, pack(turns, shift), in_step, None, None)
     return {
         "pose": turns.numpy(),
         "transl": shift.numpy(),
