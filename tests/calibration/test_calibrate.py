@@ -60,13 +60,12 @@ def test_a_chessboard_is_the_same_way_round_for_a_camera_that_is_upside_down(gri
 
 def test_a_camera_that_runs_late_is_placed_rightly_and_its_lag_is_reported():
     take = BoardTake(TRIO, lags={"right": 0.04})
-    result = calibrate(take, CHARUCO, fit_lags=True)
+    result = calibrate(take, CHARUCO)
     millimetres, degrees = pose_errors(result.rig, take.truth)
     assert millimetres < 2 and degrees < 0.1
     assert result.report.cameras[2].lag_ms == pytest.approx(40, abs=2)
-    untimed = calibrate(take, CHARUCO, fit_lags=False)
-    assert pose_errors(untimed.rig, take.truth)[0] > 2 * millimetres
-    assert "right seems to take its images 40 ms after" in untimed.report.notes[0]
+    with pytest.raises(PhspdError, match="pose of right is uncertain"):
+        calibrate(take, CHARUCO, fit_lags=False)
 
 
 @pytest.mark.parametrize(("infrared", "limit_mm"), [(True, 1), (False, 8)])

@@ -28,8 +28,8 @@ MAX_CORNERS = 1_000_000
 """Of all cameras and frames together; the bundle then needs about 2 GB."""
 MIN_VIEWS_FOR_POSE = 3
 MIN_VIEWS_FOR_LENS = 6
-MAX_UNTIMED_ERROR_RAD = 0.005
-"""Images that fit worse than this as they are paired get their lags fitted after all."""
+MAX_UNTIMED_SIGMA_DEG = 1.25
+"""Lags that would leave a camera's pose more doubtful than this are fitted after all."""
 NOTABLE_LAG_MS = 30
 LOW_COVERAGE = 0.3
 
@@ -91,8 +91,10 @@ def calibrate(
 
     if not (rig.of_kind("depth") if fit_lags is None else fit_lags):
         plain = solver.trust_timestamps(solution)
-        if fit_lags is False or max(map(plain.misfit_of, solver.sighted)) < MAX_UNTIMED_ERROR_RAD:
-            solution, reports = plain, report_cameras(optics, plain, lags)
+        plain_reports = report_cameras(optics, plain, lags)
+        doubt = max(report.angle_sigma_deg for report in plain_reports)
+        if fit_lags is False or doubt < MAX_UNTIMED_SIGMA_DEG:
+            solution, reports = plain, plain_reports
             notes += _lag_notes(reports)
     require_certainty(reports)
     notes += _data_notes(optics, reports, seen)
