@@ -159,7 +159,7 @@ def real(data: Path, work: Path) -> None:
 
 
 def speed(_data: Path, work: Path) -> None:
-    print("seconds a frame: with set-up, and without")
+    print("seconds a frame: with set-up, without it, and of CPU with set-up")
     for rig in ("v1", "v2"):
         take = simulated(
             work, f"speed-{rig}", rig=rig, seed=800, frames=45, sensors=(*SENSORS, "color")
@@ -167,12 +167,13 @@ def speed(_data: Path, work: Path) -> None:
         labels = labelled(take, work)
         for recipe in ("tuned", "paper"):
             open_fusion(take, labels, NormalSettings(recipe)).frame(0)
-            started = time.perf_counter()
+            started, cpu_started = time.perf_counter(), time.process_time()
             fusion = open_fusion(take, labels, NormalSettings(recipe))
             ready = time.perf_counter()
             count = len(write_normals(fusion, work / "timed").written)
             each = (time.perf_counter() - np.array([started, ready])) / count
-            print(f"{rig} {recipe:6} {each[0]:.3f} {each[1]:.3f}", flush=True)
+            cpu = (time.process_time() - cpu_started) / count
+            print(f"{rig} {recipe:6} {each[0]:.3f} {each[1]:.3f} {cpu:.3f}", flush=True)
             shutil.rmtree(work / "timed")
 
 

@@ -104,7 +104,7 @@ class NormalsFolder:
         """`inputs` is a hash of what the frame was made from."""
         frame = result.frame
         self._record_file(frame).unlink(missing_ok=True)
-        write_image(self._file("normals", frame), encode_normals(result.normals))
+        write_image(self.normal_map_file(frame), encode_normals(result.normals))
         write_image(
             self._file("confidence", frame), cv2.convertScaleAbs(result.confidence, alpha=255)
         )
@@ -160,6 +160,9 @@ class NormalsFolder:
             self.path / "boxes.csv", ("frame", "camera", "x", "y", "width", "height"), boxes
         )
 
+    def normal_map_file(self, frame: int) -> Path:
+        return self._file("normals", frame)
+
     def read(self, frame: int) -> FrameNormals:
         if not self.record(frame).get("inputs"):
             raise UnreadableFrameError(
@@ -170,7 +173,7 @@ class NormalsFolder:
         return FrameNormals(
             frame,
             self._cameras[0],
-            read_normal_map(self._file("normals", frame)),
+            read_normal_map(self.normal_map_file(frame)),
             read_image(self._file("confidence", frame)) / np.float32(255),
             {c: read_image(self._file(f"masks/{c}", frame)) > 0 for c in self._cameras},
             np.frombuffer(cloud, "<f4").reshape(-1, 3),

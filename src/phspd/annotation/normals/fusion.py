@@ -103,9 +103,8 @@ class NormalFusion:
         if sight is not None:
             window = sight.pixels.slices
             if surfels is None:
-                normals[window] = paper_normals(
-                    [largest_part(v.pixels) for v in own.views], self.target, sight.pixels
-                )
+                clouds = [largest_part(view.pixels) for view in own.views]
+                normals[window] = paper_normals(clouds, self.target, sight.pixels)
                 confidence[window] = normals[window][..., 2] != 0
             else:
                 now = own.instants[self.target.name]
@@ -143,13 +142,11 @@ class NormalFusion:
         """Each camera's mask, at its own instant, and the target's sight."""
         obstacles = np.concatenate([find_obstacles(v, self._measurer.floor) for v in frame.views])
         spacing = float(np.median([view.spacing for view in frame.views]))
-        masks, sights = {}, []
+        masks, sights, now = {}, [], frame.instants[self.target.name]
         for camera, grid in zip(self.cameras, self._grids, strict=True):
             then = frame.instants[camera.name]
             if surfels:
-                points = self._measurer.carry(
-                    surfels, frame.instants[self.target.name], then
-                ).points
+                points = self._measurer.carry(surfels, now, then).points
             sight = Sight.of(grid, points, (then.vertices, self._measurer.body.faces), obstacles)
             masks[camera.name] = np.zeros((camera.height, camera.width), bool)
             if sight is not None:
@@ -177,10 +174,8 @@ class NormalFusion:
             if slot.measured is None:
                 frame = self._measurer.read(row)
                 views = self._measurer.surfels(frame, self.target) if self._tuned else {}
-                slot.measured = (
-                    frame,
-                    joined_views(views, self.alignment.views_m) if views else None,
-                )
+                surfels = joined_views(views, self.alignment.views_m) if views else None
+                slot.measured = frame, surfels
             return slot.measured
 
 
