@@ -1,6 +1,8 @@
 """Named arrays in .npz files, with no pickles."""
 
+import io
 import math
+import threading
 import zipfile
 import zlib
 from collections.abc import Collection, Iterable, Mapping
@@ -14,6 +16,8 @@ from phspd.errors import PhspdError
 from phspd.files import atomic_path
 
 MAX_ARRAY_BYTES = 2 << 30
+_PARSING = threading.Lock()
+"""numpy parses headers with `ast`, which in Python 3.11 can fail when threads overlap."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +42,12 @@ def read_arrays(path: Path, names: Collection[str] | None = None) -> dict[str, n
         ) from error
 
 
+def decode_array(content: bytes) -> np.ndarray:
+    """From the bytes of an .npy file. Raises `ValueError` if they are not a plain array."""
+    with _PARSING:
+        return np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
+
+
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
     with atomic_path(path) as partial, zipfile.ZipFile(partial, "w") as archive:
         for name, values in arrays.items():
@@ -53,7 +63,7 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
 
 def _read_member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
     npy = np.lib.format
-    with archive.open(f"{name}.npy") as member:
+    with _PARSING, archive.open(f"{name}.npy") as member:
         first_version = npy.read_magic(member) == (1, 0)
         read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
         shape, _, dtype = read_header(member)

@@ -50,7 +50,7 @@ class Workers:
 
 
 @contextmanager
-def open_workers(compute: Compute, _unused: int = 0) -> Iterator[Workers]:
+def open_workers(compute: Compute) -> Iterator[Workers]:
     """Nothing is started or contacted before there is a job."""
     if compute.scheduler is not None:
         workers: Workers = _DaskWorkers(compute.scheduler)

@@ -1,7 +1,6 @@
 """One frame of a dataset. Each part is read and decoded when it is first asked for."""
 
 import gzip
-import io
 import zlib
 from functools import cached_property
 from pathlib import Path
@@ -13,6 +12,7 @@ from phspd.errors import PhspdError
 from phspd.geometry.camera import Camera
 from phspd.polarization.demosaic import demosaic
 from phspd.polarization.mosaic import white_level
+from phspd.storage.arrays import decode_array
 from phspd.storage.dataset.encoding import roles
 from phspd.storage.dataset.frames import Label, View, crop_view
 from phspd.storage.dataset.records import FrameRecord, TakeInfo, ViewRecord
@@ -83,7 +83,7 @@ class _Members:
         try:
             packed = self._member(f"{name}.npy.gz")
             content = self._member(f"{name}.npy") if packed is None else gzip.decompress(packed)
-            return None if content is None else np.load(io.BytesIO(content), allow_pickle=False)
+            return None if content is None else decode_array(content)
         except (ValueError, EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise self._damaged(error) from error
 
