@@ -2,7 +2,7 @@
 
 python perf/review.py [LABELS]
 
-Without a labels folder, it simulates a take of rig v1 and annotates it. LABELS is left unchanged.
+LABELS needs 12 frames or more, and is left unchanged. By default a take of rig v1 is simulated.
 """
 
 import shutil
@@ -82,17 +82,26 @@ def time_keys(page, keys, pause_ms, changing="#stage"):
     return times
 
 
+def browser_seconds(browser):
+    processes = browser.new_browser_cdp_session().send("SystemInfo.getProcessInfo")["processInfo"]
+    return sum(process["cpuTime"] for process in processes)
+
+
 def report(what, times):
     print(f"| {what} | {np.median(times):.0f} | {np.max(times):.0f} |", flush=True)
 
 
 def time_steps(browser, labels):
     frames = read_labels(labels).frame
-    steps = ["ArrowRight"] * min(len(frames) - 1, 40)
+    steps = ["ArrowRight"] * min(len(frames) - 1, 16)
     with serve_review(labels) as address:
         start = f"{address}#0/{frames[0]}"
         with open_page(browser, start) as page:
             report(f"Step, after a look of {LOOK_MS} ms", time_keys(page, steps, LOOK_MS))
+            spent = browser_seconds(browser)
+            time_keys(page, ["ArrowLeft"] * 10, 50)
+            each = 100 * (browser_seconds(browser) - spent)
+            report("Chromium's processor time for a step to a fetched frame", [each])
         with open_page(browser, start) as page:
             spent = time.process_time()
             report("Step, with no pause", time_keys(page, steps, 0))

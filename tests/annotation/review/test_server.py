@@ -1,11 +1,14 @@
 import json
 import socket
+import threading
+import time
 import webbrowser
 from http.client import HTTPConnection
 from urllib.parse import urlsplit
 
 import pytest
 
+from phspd.annotation.review.review import Review
 from phspd.annotation.review.server import serve_review
 from phspd.storage.decisions import read_decisions
 
@@ -68,6 +71,25 @@ def test_bad_requests_get_an_answer_and_change_nothing(address, labels):
     status, message, _ = request(address, "takes/0/decisions", REJECTION.replace("4", "1"))
     assert (status, b"not a range" in message) == (422, True)
     assert not read_decisions(labels).ranges
+
+
+def test_stopping_finishes_the_frame_in_hand_and_takes_no_more(labels, monkeypatch):
+    started, draw = threading.Event(), Review.frame
+
+    def slowly(*arguments, **options):
+        started.set()
+        time.sleep(0.3)
+        return draw(*arguments, **options)
+
+    monkeypatch.setattr(Review, "frame", slowly)
+    with serve_review(labels) as address:
+        parts = urlsplit(address)
+        connection = HTTPConnection(parts.netloc, timeout=60)
+        connection.request("GET", f"{parts.path}takes/0/frames/5")
+        assert started.wait(60)
+    assert len(json.load(connection.getresponse())["views"]) == 3
+    connection.request("GET", f"{parts.path}takes")
+    assert connection.getresponse().status == 503
 
 
 def test_the_command_opens_the_page_and_stops_cleanly(cli, labels, monkeypatch):

@@ -20,6 +20,7 @@ from phspd.errors import PhspdError
 
 PAGE_FOLDER = Path(__file__).with_name("page")
 MAX_REQUEST_BYTES = 4096
+ANSWERS_AT_ONCE = 8
 
 _JSON = "application/json"
 _MEDIA_TYPES = {
@@ -52,7 +53,7 @@ def serve_review(
         try:
             yield f"http://127.0.0.1:{server.server_port}/{server.token}/"
         finally:
-            server.shutdown()
+            server.stop()
 
 
 class _Server(ThreadingHTTPServer):
@@ -62,12 +63,28 @@ class _Server(ThreadingHTTPServer):
 
     def __init__(self, port: int):
         self.token = secrets.token_urlsafe(16)
+        self._turns, self._stopped = threading.Semaphore(ANSWERS_AT_ONCE), False
         try:
             super().__init__(("127.0.0.1", port), _Handler)
         except OSError as error:
             raise PhspdError(
                 f"Cannot listen on port {port}: {error.strerror}. Choose another --port."
             ) from error
+
+    @contextmanager
+    def turn(self) -> Iterator[None]:
+        with self._turns:
+            if self._stopped:  # the browser keeps its connections open
+                raise _RefusedError(HTTPStatus.SERVICE_UNAVAILABLE, "phspd review has stopped.")
+            yield
+
+    def stop(self) -> None:
+        """Wait for the frames being drawn and the decisions being saved."""
+        self.shutdown()
+        self._stopped = True
+        for _ in range(ANSWERS_AT_ONCE):
+            self._turns.acquire()
+        self._turns.release(ANSWERS_AT_ONCE)
 
 
 class _NewDecision(msgspec.Struct, forbid_unknown_fields=True):
@@ -92,7 +109,9 @@ class _Handler(BaseHTTPRequestHandler):
 
     def do_GET(self) -> None:
         try:
-            status, (media_type, body) = HTTPStatus.OK, self._answer(self._route())
+            route = self._route()
+            with self.server.turn():
+                status, (media_type, body) = HTTPStatus.OK, self._answer(route)
         except _RefusedError as refusal:
             status, media_type, body = _failure(*refusal.args)
         except (PhspdError, OSError) as error:

@@ -126,9 +126,11 @@ function project(points, stride, { right, up, back, target, focal, middle }) {
 }
 
 function facing(normals, [x, y, z]) {
-  return Float32Array.from({ length: normals.length / 3 }, (_, at) =>
-    clamp(normals[3 * at] * x + normals[3 * at + 1] * y + normals[3 * at + 2] * z, 0, 127),
-  );
+  const light = new Float32Array(normals.length / 3);
+  for (let at = 0; at < normals.length; at += 3) {
+    light[at / 3] = clamp(normals[at] * x + normals[at + 1] * y + normals[at + 2] * z, 0, 127);
+  }
+  return light;
 }
 
 function drawMesh({ width, height, pixels, depth }, seen, light, faces) {
