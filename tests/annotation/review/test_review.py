@@ -15,6 +15,7 @@ from phspd.storage.decisions import read_reviewed_labels
 from phspd.storage.images import decode_image, write_image
 from phspd.storage.labels import read_labels, write_labels
 from phspd.storage.normal_maps import NormalsFolder, encode_normals
+from phspd.storage.rig_file import write_rig
 from tests.annotation.review.conftest import DOUBTS, REASON
 
 COLOR, DEPTH = 1, 2
@@ -165,6 +166,23 @@ def test_a_moved_take_is_reported_and_found_again(review, labels, scene, tmp_pat
     opened = review(labels.parent, takes=tmp_path / "new")
     assert [opened.take(n)["scene"]["take"] for n in (0, 1)] == [str(moved), str(scene.take)]
     assert moved_take(recorded, moved) == moved
+
+
+def test_labels_are_drawn_with_their_own_rig_unless_another_is_given(review, labels, scene):
+    write_rig(labels / "rig.json", scene.rig.only_devices(["k"]))
+    assert len(review(labels).frame(0, 5)["views"]) == 2
+    assert len(review(labels, rig=scene.take / "rig.json").frame(0, 5)["views"]) == 3
+
+
+def test_a_take_is_chosen_by_name_for_one_labels_folder(review, labels, scene, tmp_path):
+    (labels / "annotation.json").unlink()
+    for name in ("a", "b"):
+        shutil.copytree(scene.take, tmp_path / "takes" / name)
+    options = {"takes": tmp_path / "takes", "take_name": "b"}
+    assert review(labels, **options).take(0)["scene"]["take"] == str(tmp_path / "takes/b")
+    shutil.copytree(labels, labels.with_name("second"))
+    with pytest.raises(PhspdError, match="one sequence"):
+        review(labels.parent, **options)
 
 
 def test_another_recording_is_not_drawn_under_the_labels(review, labels):

@@ -26,6 +26,10 @@ OPEN_TAKES = 3
 class ReviewOptions:
     takes: Path | None = None
     """Where the take is, or a folder above the takes, if they have moved since annotation."""
+    take_name: str | None = None
+    """Its name there, if that is a PHSPD root; by default the one in annotation.json."""
+    rig: Path | None = None
+    """By default the rig.json beside the labels."""
     body: Path | None = None
     """The model that the labels were made with; by default the one in annotation.json."""
     normals: Path | None = None
@@ -37,11 +41,16 @@ class Review:
     """Takes are numbered as in `found`. Labels that are written again are read again."""
 
     def __init__(self, path: Path, options: ReviewOptions, pool: Executor):
-        for given in filter(None, (options.takes, options.body, options.normals)):
+        for given in filter(None, (options.takes, options.rig, options.body, options.normals)):
             if not given.exists():
                 raise PhspdError(f"There is no {given}. Check the path.")
         self._root = path.parent if path.name == LABELS_FILE and path.is_file() else path
         self.found = find_labels(self._root)
+        if options.take_name and len(self.found) > 1:
+            raise PhspdError(
+                f"--take names one sequence, but {path} has the labels of {len(self.found)}. "
+                "Give one labels folder, or leave out --take."
+            )
         self._options, self._pool = options, pool
         self._verdicts: dict[int, tuple[int, Verdicts]] = {}
         self._cached_scene = lru_cache(OPEN_TAKES)(self._open_scene)
@@ -111,7 +120,10 @@ class Review:
 
     def _open_scene(self, number: int, _written: int) -> Scene:
         folder, options = self.found[number].folder, self._options
-        source = Source(folder, ExportOptions(body=options.body, take=self._take_path(folder)))
+        take, name = self._take_path(folder), options.take_name
+        source = Source(
+            folder, ExportOptions(body=options.body, take=take, take_name=name, rig=options.rig)
+        )
         normals = options.normals / folder.relative_to(self._root) if options.normals else folder
         verdicts = self._current_verdicts(number)
         return Scene(source, verdicts.fitted, verdicts.automatic, normals)

@@ -61,7 +61,7 @@ class Scene:
                 {"name": c.name, "kind": c.kind, "position": self._upright(c.position).tolist()}
                 for c in self._instants
             ],
-            "hasNormals": (self._normals.path / "normals").is_dir(),
+            "hasNormals": self._normals.normal_map_file(0).parent.is_dir(),
         }
 
     def draw(self, frame: int, pool: Executor, overlay: bool = True) -> dict[str, Any]:

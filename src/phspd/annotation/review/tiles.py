@@ -31,7 +31,7 @@ def unreadable_tile(problem: object) -> Tile:
 
 
 def normals_tile(folder: NormalsFolder, frame: int) -> Tile:
-    file = folder.path / "normals" / f"{frame:06d}.png"
+    file = folder.normal_map_file(frame)
     if not file.exists():
         reason = str(folder.record(frame).get("reason", ""))
         return {"missing": "No normals for this frame", "detail": reason}

@@ -7,7 +7,7 @@ from typing import Annotated
 
 import typer
 
-from phspd.cli.options import BodyFile
+from phspd.cli.options import BodyFile, RigFile, TakeName
 
 
 def register(app: typer.Typer) -> None:
@@ -23,6 +23,8 @@ def review(
         Path | None,
         typer.Option("--from", metavar="TAKE", help="The take or folder of takes, if moved."),
     ] = None,
+    take_name: TakeName = None,
+    rig: RigFile = None,
     body: BodyFile = None,
     normals: Annotated[
         Path | None, typer.Option(metavar="DIR", help="The normals, if not beside the labels.")
@@ -38,7 +40,7 @@ def review(
     from phspd.annotation.review.review import ReviewOptions
     from phspd.annotation.review.server import serve_review
 
-    options = ReviewOptions(takes, body, normals, show_progress=True)
+    options = ReviewOptions(takes, take_name, rig, body, normals, show_progress=True)
     with serve_review(folder, options, port) as address, suppress(KeyboardInterrupt):
         typer.echo(f"Review at {address}")
         typer.echo("Decisions are saved as you make them. Press Ctrl+C to stop.")
