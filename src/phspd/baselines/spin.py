@@ -13,7 +13,7 @@ from phspd.benchmark.learned.method import Stage
 from phspd.body.model import Body
 from phspd.fitting.parameters import pack, unpack
 from phspd.fitting.priors import pose_prior
-from phspd.learning.augmentation import turn_rotations
+from phspd.learning.augmentation import turn_rotations, with_turn
 from phspd.learning.body_heads import BodyLayer, centred
 from phspd.learning.network import Batch
 from phspd.learning.schedule import Schedule
@@ -67,7 +67,7 @@ class _BestFits(nn.Module):
 
     def improve(self, fit: Batch, batch: Batch) -> tuple[Tensor, Tensor, Tensor]:
         """Keep what is better. Returns the best costs, rotations and betas for this batch."""
-        rows, turn = batch["row"], batch["turn"]
+        rows, turn = batch["row"], with_turn(batch)["turn"]
         cost = reprojection_cost(fit["joints"], batch).mean(1, keepdim=True)
         new = torch.cat(
             [cost, turn_rotations(fit["rotations"], turn.mT).flatten(1), fit["betas"]], 1

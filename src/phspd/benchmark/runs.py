@@ -35,6 +35,8 @@ class RunRecord(Struct, frozen=True):
     """The fingerprint of what it was trained on."""
     subjects: tuple[str, ...] = ()
     """Those of the training and the validation part."""
+    synthetic: bool = False
+    """Whether `phspd synthesize` made what it was trained on."""
 
 
 def train_method(
@@ -73,6 +75,7 @@ def train_method(
         None if body is None else str(body.absolute()),
         whole.fingerprint,
         tuple(sorted(set(map(subject_name, takes)))) if kind.learns() else (),
+        whole.manifest.about.creator == "phspd synthesize",
     )
     method = kind(Run(out, record.options, record.body_model, body, gpu))
     _claim(out, record)

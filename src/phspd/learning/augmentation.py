@@ -31,7 +31,7 @@ def augment(batch: Batch) -> Batch:
     flipped = mirror(batch)
     batch = {
         name: torch.where(side.view(-1, *[1] * (values.ndim - 1)) > 0, flipped[name], values)
-        for name, values in _with_turn(batch).items()
+        for name, values in with_turn(batch).items()
     }
     shifts = _MOST_SHIFT * torch.stack(shift, dim=1)
     batch = move_camera(batch, _MOST_ROLL_RAD * roll**3, (_MOST_ZOOM * zoom).exp(), shifts)
@@ -87,7 +87,7 @@ def turn_rotations(rotations: Tensor, turn: Tensor) -> Tensor:
 
 
 def _turn_scene(batch: Batch, turn: Tensor) -> Batch:
-    turned = batch | {"turn": turn @ _with_turn(batch)["turn"]}
+    turned = batch | {"turn": turn @ with_turn(batch)["turn"]}
     if "points" in batch:
         turned["points"] = batch["points"] @ turn.mT
     if "joints" in batch:
@@ -98,7 +98,8 @@ def _turn_scene(batch: Batch, turn: Tensor) -> Batch:
     return turned
 
 
-def _with_turn(batch: Batch) -> Batch:
+def with_turn(batch: Batch) -> Batch:
+    """A batch that was not augmented gets the identity."""
     return {"turn": torch.eye(3, device=batch["K"].device).expand_as(batch["K"])} | batch
 
 

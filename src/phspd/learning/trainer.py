@@ -24,6 +24,8 @@ from phspd.learning.schedule import Hardware
 from phspd.learning.weights import read_tensors, restore, save_weights
 from phspd.progress import progress
 
+clock = time.monotonic
+"""Budgets go by it. On a busy machine `time.process_time` compares methods more fairly."""
 CHECKPOINT_INTERVAL_S = 120.0
 _VALIDATIONS = 20
 _FEWEST_STEPS_BETWEEN_VALIDATIONS = 250
@@ -121,10 +123,10 @@ class _Module(lightning.LightningModule):
         )
 
     def on_train_start(self) -> None:
-        self._saved_at = self._ready_at = time.monotonic()
+        self._saved_at = self._ready_at = clock()
 
     def on_train_batch_start(self, batch: Batch, batch_idx: int) -> None:
-        self.tally.waiting_seconds += time.monotonic() - self._ready_at
+        self.tally.waiting_seconds += clock() - self._ready_at
         key = self.lesson.seed, self.tally.steps, self.global_rank
         torch.manual_seed(int(np.random.SeedSequence(key).generate_state(1)[0]))
         for group in self.trainer.optimizers[0].param_groups:
@@ -148,7 +150,7 @@ class _Module(lightning.LightningModule):
             )
         tally.steps += 1
         # All processes go by the first one's clock, so that they stop at the same step.
-        tally.seconds += strategy.broadcast(time.monotonic() - self._ready_at)
+        tally.seconds += strategy.broadcast(clock() - self._ready_at)
         is_over = self._progress >= 1
         is_due = (
             tally.steps - tally.validated_step >= _FEWEST_STEPS_BETWEEN_VALIDATIONS
@@ -157,14 +159,14 @@ class _Module(lightning.LightningModule):
         if self.trainer.is_global_zero:
             if is_over or is_due:
                 self._validate()
-            if is_over or is_due or time.monotonic() - self._saved_at >= CHECKPOINT_INTERVAL_S:
+            if is_over or is_due or clock() - self._saved_at >= CHECKPOINT_INTERVAL_S:
                 save_checkpoint(self.lesson, self.trainer.optimizers[0], tally)
-                self._saved_at = time.monotonic()
+                self._saved_at = clock()
         if is_over:
             strategy.barrier()
             self.trainer.should_stop = True
         self._advance(int(100 * self._progress) - self._shown)
-        self._shown, self._ready_at = int(100 * self._progress), time.monotonic()
+        self._shown, self._ready_at = int(100 * self._progress), clock()
 
     def _validate(self) -> None:
         """Keep these weights if they are the best so far, or if there is nothing to judge by."""

@@ -1,36 +1,25 @@
 """HumanSfP and HumanSfP1 as the benchmark's methods, with the paper's schedules for PHSPD."""
 
-from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 from phspd.benchmark.humansfp.polar2normal import FirstPolar2Normal, NoPriorNormals, Polar2Normal
 from phspd.benchmark.humansfp.polar2shape import Polar2Shape
-from phspd.benchmark.learned.method import LearnedMethod, Stage
+from phspd.benchmark.humansfp.refining import RefiningMethod
+from phspd.benchmark.learned.method import Stage
+from phspd.benchmark.learned.normals import NormalMethod
 from phspd.benchmark.method import Run
 from phspd.benchmark.tasks import Task, ViewName
 from phspd.learning.body_heads import RotationForm
 from phspd.learning.network import Network
 from phspd.learning.schedule import Schedule
 
-NORMAL_SCHEDULE = Schedule(1e-3, batch_size=16, epochs=8, decay=6 / 8)
 SHAPE_SCHEDULE = Schedule(1e-3, batch_size=32, epochs=8, decay=4 / 8)
 BODY_TASKS: tuple[Task, ...] = ("pose", "shape", "girths", "surface")
 
 
-class NormalMethod(LearnedMethod):
-    tasks: tuple[Task, ...] = ("normals",)
-    paper_size = 512
-
-    @abstractmethod
-    def normal_network(self) -> Network: ...
-
-    def stages(self) -> list[Stage]:
-        return [Stage("normals", self.normal_network(), NORMAL_SCHEDULE, ("normals",))]
-
-
 class HumanSfPNormal(NormalMethod):
-    defaults: ClassVar[Mapping[str, Any]] = {**LearnedMethod.defaults, "rounds": 1}
+    defaults: ClassVar[Mapping[str, Any]] = {**NormalMethod.defaults, "rounds": 1}
 
     def normal_network(self) -> Network:
         return Polar2Normal(self.width, max(self.options["rounds"], 1))
@@ -53,11 +42,14 @@ class ColorNormal(NormalMethod):
         return NoPriorNormals(3, self.width)
 
 
-class _TwoStages(NormalMethod):
+class _TwoStages(RefiningMethod, NormalMethod):
     """`input` is what Polar2Shape sees beside the image; `image` stands for nothing more."""
 
-    defaults: ClassVar[Mapping[str, Any]] = {**LearnedMethod.defaults, "input": "normal"}
-    choices: ClassVar[Mapping[str, Sequence[str]]] = {"input": ("normal", "mask", "image")}
+    defaults: ClassVar[Mapping[str, Any]] = {**RefiningMethod.defaults, "input": "normal"}
+    choices: ClassVar[Mapping[str, Sequence[str]]] = {
+        **RefiningMethod.choices,
+        "input": ("normal", "mask", "image"),
+    }
     form: RotationForm = "6d"
 
     def __init__(self, run: Run):
@@ -69,7 +61,7 @@ class _TwoStages(NormalMethod):
             self.given = ("box", "mask")
 
     def stages(self) -> list[Stage]:
-        stages = super().stages() if self._has_first else []
+        stages = NormalMethod.stages(self) if self._has_first else []
         first, channels = stages[0].network if stages else None, 3 if self.view == "color" else 4
         extra = self.options["input"]
         network = Polar2Shape(self.run.body, channels, extra, first, self.form, self.width)

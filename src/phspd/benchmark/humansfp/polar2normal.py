@@ -41,12 +41,16 @@ class Encoder(nn.ModuleList):
 
 
 class Decoder(nn.ModuleList):
-    def __init__(self, width: float):
+    def __init__(self, width: float, gives_normals: bool = True):
         super().__init__()
         for a, b in pairwise([*(scaled(each, width) for each in _WIDTHS[::-1]), 3]):
             up = nn.ConvTranspose2d(a, b, 3, 2, padding=1, output_padding=1, bias=False)
             last = conv_block(b, b)[: 2 if b == 3 else 3]
             self.append(nn.Sequential(up, nn.BatchNorm2d(b), nn.ReLU(True), conv_block(b, b), last))
+        # The last batch norm would take hundreds of steps to reach the scale of its outputs.
+        norm = last[1]
+        nn.init.constant_(norm.weight, 0.4 if gives_normals else 1 / _SHARPNESS)
+        nn.init.constant_(norm.bias[2:], -0.7 if gives_normals else 0)
 
     def forward(self, *encodings: list[Tensor]) -> Tensor:
         """Add the encoders' features at every level."""
@@ -100,7 +104,8 @@ class Polar2Normal(_Polar2NormalFamily):
         super().__init__()
         self.rounds = rounds
         self.image, self.candidates, self.guesses = (Encoder(n, width) for n in (4, 6, 7))
-        self.category, self.coarse, self.fine = (Decoder(width) for _ in range(3))
+        self.category = Decoder(width, gives_normals=False)
+        self.coarse, self.fine = Decoder(width), Decoder(width)
 
     def forward(self, batch: Batch) -> Batch:
         m1, m2 = _candidates(batch["image"])
@@ -121,7 +126,7 @@ class FirstPolar2Normal(_Polar2NormalFamily):
     def __init__(self, width: float):
         super().__init__()
         self.everything, self.image, self.guesses = (Encoder(n, width) for n in (10, 4, 9))
-        self.category, self.fine = Decoder(width), Decoder(width)
+        self.category, self.fine = Decoder(width, gives_normals=False), Decoder(width)
 
     def forward(self, batch: Batch) -> Batch:
         image, (m1, m2) = batch["image"], _candidates(batch["image"])

@@ -68,7 +68,7 @@ class Polar2Shape(PoseNetwork):
         outputs = self.first(batch) if self.first else {}
         if self.extra != "image":
             # The colour network finds no mask, so it is given the true one.
-            mask = outputs["mask"] if "mask" in outputs else batch["mask"]
+            mask = outputs["mask"] = outputs["mask"] if "mask" in outputs else batch["mask"]
             extra = mask if self.extra == "mask" else mask * outputs["normals"]
             planes = torch.cat([planes, extra], dim=1)
         if size > _SIZE:

@@ -61,7 +61,12 @@ def crop_inputs(observation: Observation, crop: Camera) -> Batch:
 
 
 def crop_example(
-    sample: Sample, view: ViewName, size: int, truth: Sequence[Task], betas: int
+    sample: Sample,
+    view: ViewName,
+    size: int,
+    truth: Sequence[Task],
+    betas: int,
+    crop: Camera | None = None,
 ) -> Batch:
     """The inputs, `mask` (empty if the frame has none), and the truth of these tasks.
 
@@ -69,7 +74,7 @@ def crop_example(
     (24, 3, 3), `transl` and `joints`, in the view's axes.
     """
     stored = view_of(sample, view)
-    camera, crop = stored.camera, crop_camera(stored.camera, stored.box, size)
+    camera, crop = stored.camera, crop or crop_camera(stored.camera, stored.box, size)
     assert stored.image is not None
     example = crop_inputs(Observation(camera, stored.image, mask=stored.mask), crop)
     example.setdefault("mask", torch.zeros(1, size, size))

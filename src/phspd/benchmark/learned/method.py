@@ -20,9 +20,11 @@ from phspd.benchmark.views import usable_frames, view_of
 from phspd.cores import choose_device
 from phspd.errors import PhspdError, import_extra
 from phspd.geometry.camera import Camera
+from phspd.geometry.mesh import unit
 from phspd.learning.augmentation import augment
 from phspd.learning.lesson import Lesson
 from phspd.learning.network import Batch, Network, lay_out_for_speed, to_device
+from phspd.learning.normal_losses import unit_planes
 from phspd.learning.schedule import Budget, Schedule
 from phspd.learning.weights import read_tensors, restore
 from phspd.storage.dataset.reader import Dataset
@@ -31,6 +33,7 @@ from phspd.storage.dataset.sample import Sample
 SIZE_STEP = 64
 LARGEST_SIZE = 2048
 _MOST_VALIDATION_FRAMES = 1000
+_LEAST_CHANCE = 0.01
 
 
 class Preset(NamedTuple):
@@ -53,6 +56,11 @@ class Stage:
     share: float = 1.0
     """Of the steps or minutes, relative to the other stages."""
     augment: Callable[[Batch], Batch] | None = augment
+
+
+def on_the_person(normals: np.ndarray) -> np.ndarray:
+    """A `LearnedMethod`'s (H, W, 3) normals at unit length, and zero where it sees no person."""
+    return unit(normals) * (np.linalg.norm(normals, axis=2, keepdims=True) > 0.5)
 
 
 class LearnedMethod(Method):
@@ -129,11 +137,16 @@ class LearnedMethod(Method):
         return list(self.networks.values())[-1](batch)
 
     def prediction(self, outputs: Batch, observation: Observation, crop: Camera) -> Prediction:
-        """From one image's outputs, on the CPU. `crop` is the camera that the networks saw by."""
+        """From one image's outputs, on the CPU. `crop` is the camera that the networks saw by.
+
+        Where there is a `mask`, a normal's length is the chance that its pixel is the person's.
+        """
         found: dict[str, Any] = {}
         if "normals" in outputs and "normals" in self.tasks:
-            normals = outputs["normals"].permute(1, 2, 0).numpy()
-            found["normals"] = resample(normals, crop, observation.camera)
+            normals = unit_planes(outputs["normals"][None])[0]
+            if "mask" in outputs:
+                normals = normals * outputs["mask"].clamp(min=_LEAST_CHANCE)
+            found["normals"] = resample(normals.permute(1, 2, 0).numpy(), crop, observation.camera)
         if "rotations" in outputs:
             found |= {name: outputs[name].numpy() for name in ("betas", "transl")}
             found["pose"] = roma.rotmat_to_rotvec(outputs["rotations"]).numpy()

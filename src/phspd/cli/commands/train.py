@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from phspd.cli.commands.score import SplitFile
 from phspd.cli.options import BodyFile, Gpu
 from phspd.errors import PhspdError
 from phspd.learning.schedule import Hardware, Precision
@@ -12,9 +13,6 @@ from phspd.learning.schedule import Hardware, Precision
 MethodOptions = Annotated[
     list[str] | None,
     typer.Option("--option", "-o", metavar="NAME=VALUE", help="One of the method's options."),
-]
-SplitFile = Annotated[
-    Path | None, typer.Option("--split", help="A split of your own in place of the benchmark's.")
 ]
 
 
