@@ -13,7 +13,6 @@ from phspd.errors import PhspdError, UnreadableFrameError
 from phspd.geometry.camera import Camera, CameraKind
 from phspd.geometry.rig import Rig
 from phspd.storage import phspd_layout
-from phspd.storage.dataset.encoding import LABEL_SHAPES
 from phspd.storage.dataset.frames import Frame, Label, RecordedImage, View
 from phspd.storage.frame_files import FrameFiles, child
 from phspd.storage.images import read_image
@@ -153,13 +152,9 @@ class TrainingSequence:
 def _read_label(path: Path) -> Label:
     try:
         betas, pose, transl, joints, _ = read_pickle(path, max_bytes=MAX_CROP_BYTES)
-        parts = zip((betas, pose, transl, joints), LABEL_SHAPES._replace(betas=(10,)), strict=True)
-        label = Label(*(np.asarray(values, np.float32).reshape(shape) for values, shape in parts))
-        if all(np.isfinite(values).all() for values in label):
-            return label
-    except (TypeError, ValueError):
-        pass
-    raise UnreadableFrameError(f"{path} does not hold SMPL parameters. Get a fresh copy.")
+        return Label(np.reshape(betas, 10), pose, transl, joints).checked()
+    except (TypeError, ValueError) as error:
+        raise UnreadableFrameError(f"{path} is not SMPL parameters. Get a fresh copy.") from error
 
 
 def _read_pair(path: Path) -> np.ndarray:

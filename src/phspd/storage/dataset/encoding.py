@@ -13,7 +13,6 @@ from phspd.storage.dataset.records import ViewRecord
 from phspd.storage.images import encode_image
 from phspd.storage.normal_maps import bounding_box, box_slices, encode_normals
 
-LABEL_SHAPES = Label(betas=(-1,), pose=(24, 3), transl=(3,), joints=(24, 3))
 COMPRESSED_ARRAYS = ("events",)
 
 
@@ -30,30 +29,21 @@ def encode_frame(frame: Frame) -> EncodedFrame:
     """The slow part of writing, which threads may share."""
     if not frame.views or not np.allclose(frame.views[0].camera.T_camera_world, np.eye(4)):
         raise ValueError("A frame's world must be the frame of its first view's camera.")
-    records, members = [], {}
+    records, members = [], dict[str, bytes]()
     for role, view in zip(roles([v.camera.kind for v in frame.views]), frame.views, strict=True):
         record, parts = _encode_view(view)
         records.append(record)
         members |= {f"{role}.{part}": content for part, content in parts.items()}
     for name, values in frame.arrays.items():
         members |= _encode_array(name, values)
-    return EncodedFrame(int(frame.frame), float(frame.time), _checked(frame), records, members)
+    label = None if frame.label is None else frame.label.checked()
+    return EncodedFrame(int(frame.frame), float(frame.time), label, records, members)
 
 
 def roles(kinds: list[str]) -> list[str]:
     """What the views are called in the tar: polarization, color, color2, color3 and so on."""
     numbers = [kinds[: place + 1].count(kind) for place, kind in enumerate(kinds)]
     return [kind if n == 1 else f"{kind}{n}" for kind, n in zip(kinds, numbers, strict=True)]
-
-
-def _checked(frame: Frame) -> Label | None:
-    if frame.label is None:
-        return None
-    pairs = zip(frame.label, LABEL_SHAPES, strict=True)
-    label = Label(*(np.asarray(values, np.float32).reshape(shape) for values, shape in pairs))
-    if not all(np.isfinite(values).all() for values in label):
-        raise ValueError(f"The label of frame {frame.frame} is not finite.")
-    return label
 
 
 def _encode_view(view: View) -> tuple[ViewRecord, dict[str, bytes]]:

@@ -20,6 +20,14 @@ class Label(NamedTuple):
     joints: np.ndarray
     """(24, 3)"""
 
+    def checked(self) -> "Label":
+        """One frame's, in float32 and in the shapes above. Raises `ValueError` if it is not one."""
+        pairs = zip(self, [(-1,), (24, 3), (3,), (24, 3)], strict=True)
+        label = Label(*(np.asarray(values, np.float32).reshape(shape) for values, shape in pairs))
+        if not all(np.isfinite(values).all() for values in label):
+            raise ValueError("A label is not finite.")
+        return label
+
 
 class RecordedImage(NamedTuple):
     """A PNG or JPEG as the camera gave it, which is packed with no further loss or work."""
