@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from phspd.body.skeleton import KEYPOINT_NAMES
+from phspd.body.skeleton import KEYPOINT_NAMES, mirrored_order
 from phspd.fitting import residuals
 from phspd.fitting.mannequin import SITES_PER_CELL, SURFACE_SITES
 from phspd.fitting.parameters import influence, plus, twists
@@ -37,6 +37,8 @@ _COST_SCALE_M = 0.02
 _IGNORED_WEIGHT = 0.04
 _CONFIDENT_M = 0.035
 _STRAY_CELL_COST = 3.0
+_KEYPOINT_COST = 0.7
+_TWIN_KEYPOINTS = mirrored_order(KEYPOINT_NAMES)
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Assessment:
     """(T, 24) share of the frame's points that lie on each part."""
     unexplained: Tensor
     """(T, 24) share of the frame's points that lie far from the body, by the nearest part."""
+    misfit: Tensor
+    """(T, 24) each part's share of the mean cost of a point."""
     stray: Tensor
     """(T, 24) cells of each part in space that a view saw to be empty, summed over views."""
     disagreement: Tensor
@@ -94,15 +98,20 @@ def assess(problem: Problem, point_share: float = 1.0) -> Assessment:
 
     keypoints = posed_keypoints(figure, skeletons)
     targets = seen.keypoints.flatten(0, 1), seen.keypoint_axes.flatten(0, 1)
-    errors = residuals.keypoint_errors(keypoints, *targets).norm(dim=-1)
-    errors = errors.unflatten(0, problem.offsets.shape)
+    errors, twin_errors = (
+        residuals.keypoint_errors(posed, *targets).norm(dim=-1).unflatten(0, problem.offsets.shape)
+        for posed in (keypoints, keypoints[..., _TWIN_KEYPOINTS])
+    )
+    # Detectors confuse left and right, so the points get the main say in that.
+    keypoint_costs = torch.minimum((errors / 2) ** 2, (twin_errors / 2) ** 2 + 1).log1p()
     per_point = (
         (_COST_SCALE_M / residuals.POINT_SPREAD_M) ** 2 * residuals.USUAL_POINT_COUNT / count
     )
+    point_costs = (distances / _COST_SCALE_M).square().log1p()
     cost = (
-        per_point * (weights * (distances / _COST_SCALE_M).square().log1p()).sum((1, 2))
+        per_point * (weights * point_costs).sum((1, 2))
         + _STRAY_CELL_COST * stray.sum((1, 2))
-        + (errors / 2).square().log1p().sum((1, 2))
+        + _KEYPOINT_COST * keypoint_costs.sum((1, 2))
         + pose_prior(site.device).cost(problem.parameters, problem.acceleration())
     )
     far, parts = distances > UNEXPLAINED_M, part[site]
@@ -111,6 +120,7 @@ def assess(problem: Problem, point_share: float = 1.0) -> Assessment:
         distances.masked_fill(weights < _IGNORED_WEIGHT, torch.nan),
         explained=by_part(parts, shares * ~far),
         unexplained=by_part(parts, shares * far),
+        misfit=by_part(parts, shares * point_costs),
         stray=by_part(cell_parts, stray.float()),
         disagreement=_worst_keypoint(_disagreement(errors, seen.keypoint_axes)),
         confirmation=_confirmation(errors, seen.keypoint_axes),

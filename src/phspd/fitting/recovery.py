@@ -22,46 +22,56 @@ _TRIAL_STEPS = (
     Step(0.25, 0.025),
     Step(_POINT_SHARE, 0.02),
 )
-_MOST_ROUNDS = 12
-_FIRST_ROUND_SHARE = 0.15
-"""Of the frames, worst first. Later rounds spread from the frames that improved."""
-_WORTHWHILE_GAIN = 8.0
+_FEW_FRAMES = 8
+_STILL_SUSPECT = 0.6
+_MOST_ROUNDS = 16
+_MOST_TRIED_SHARE = 0.4
+_ROUND_SHARE = 0.06
+_BESIDE_MENDED = 100.0
+_WORTHWHILE_GAIN = 10.0
 _TWIN = mirrored_order(JOINT_NAMES)
 
 
 def recover(problem: Problem) -> None:
     found = assess(problem, _POINT_SHARE)
-    usual = [by_region(values).median(0).values for values in (found.unexplained, found.stray)]
-    if len(problem.evidence) < 8:
-        usual = [torch.zeros_like(values) for values in usual]
-    above_usual = _suspicion(found, *usual).amax(1)
-    frames = above_usual.topk(min(len(above_usual), int(_FIRST_ROUND_SHARE * len(above_usual)) + 6))
-    frames = frames.indices[frames.values >= 1]
-    suspect = _suspicion(found, *(0.5 * values for values in usual)).amax(1) >= 1
-
+    count = len(problem.evidence)
+    usual = _signs(found).quantile(0.3, dim=1, keepdim=True) * (count >= _FEW_FRAMES)
+    suspicion, taps = _suspicion(found, usual).amax(1), problem.timeline.taps
+    # A run of lost frames is mended from its ends, where a neighbour has the right pose.
+    urgency = (suspicion >= 1) * suspicion / suspicion[taps].amin(1).clamp(min=0.3)
+    allowance = int(_MOST_TRIED_SHARE * count) + 32
     for _ in range(_MOST_ROUNDS):
-        if not len(frames):
+        chosen = urgency.topk(min(count, int(_ROUND_SHARE * count) + 4))
+        frames = chosen.indices[chosen.values > 0]
+        if not len(frames) or allowance <= 0:
             return
-        improved = _try_other_poses(problem, frames, usual)
-        beside = problem.timeline.taps[improved].unique()
-        frames = beside[suspect[beside]]
+        improved, tried = _try_other_poses(problem, frames, usual)
+        allowance -= tried
+        urgency[frames] = 0
+        urgency[taps[improved]] = _BESIDE_MENDED
+        urgency[improved] = float(count < _FEW_FRAMES)
 
 
-def _suspicion(found: Assessment, usual_unexplained: Tensor, usual_stray: Tensor) -> Tensor:
+def _signs(found: Assessment) -> Tensor:
+    """(3, T, regions) signs of a lost limb that loose clothes and noise also give, all the time."""
+    unexplained, misfit, stray = map(by_region, (found.unexplained, found.misfit, found.stray))
+    return torch.stack([unexplained / 0.012, misfit / 0.015, stray / 5])
+
+
+def _suspicion(found: Assessment, usual: Tensor) -> Tensor:
     """(T, regions), from 1 up for a region that is probably wrong."""
-    unexplained = (by_region(found.unexplained) - 1.5 * usual_unexplained) / 0.012
-    stray = (by_region(found.stray) - usual_stray) / 5
-    return torch.stack([unexplained, stray, found.disagreement / 4, found.jump / 0.2]).amax(0)
+    unusual = (_signs(found) - 1.3 * usual).amax(0)
+    return torch.stack([unusual, found.disagreement / 4, found.jump / 0.2]).amax(0)
 
 
-def _try_other_poses(problem: Problem, frames: Tensor, usual: list[Tensor]) -> Tensor:
-    """Returns the frames that were given a better pose."""
+def _try_other_poses(problem: Problem, frames: Tensor, usual: Tensor) -> tuple[Tensor, int]:
+    """Returns the frames that were given a better pose, and how many were worth trying."""
     current = _trials(problem, frames, problem.parameters[frames])
     found = assess(current, _POINT_SHARE)
-    suspicion = _suspicion(found, *(0.5 * values for values in usual))
-    still = suspicion.amax(1) >= 1
+    suspicion = _suspicion(found, usual)
+    still = suspicion.amax(1) >= _STILL_SUSPECT
     if not still.any():
-        return frames[still]
+        return frames[still], 0
     guesses = _guesses(problem, frames, found, suspicion)[:, still]
     frames, costs = frames[still], found.cost[still]
 
@@ -72,7 +82,7 @@ def _try_other_poses(problem: Problem, frames: Tensor, usual: list[Tensor]) -> T
     better = best_cost < costs - _WORTHWHILE_GAIN
     winners = (best * len(frames) + torch.arange(len(frames), device=frames.device))[better]
     problem.table[frames[better]] = trials.parameters[winners]
-    return frames[better]
+    return frames[better], len(frames)
 
 
 def _trials(problem: Problem, frames: Tensor, parameters: Tensor) -> Problem:

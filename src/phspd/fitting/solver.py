@@ -6,6 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
+from phspd.fitting.assessment import assess
 from phspd.fitting.evidence import Evidence
 from phspd.fitting.first_guess import first_guess
 from phspd.fitting.mannequin import Figure
@@ -15,6 +16,7 @@ from phspd.fitting.skirts import allow_for_skirt
 from phspd.fitting.timeline import Timeline
 
 _FUSED_ERROR_M = 0.02
+_FAILED_MISFIT = 1.6
 _TO_KEYPOINTS = tuple(Step(0, keypoint_scale=scale) for scale in (10.0, 4.0))
 _TO_POINTS = (Step(0.25, 0.08, 3.0), Step(0.25, 0.05, 3.0), Step(0.25, 0.035), Step(0.5, 0.025))
 _POLISH = (Step(0.5, 0.022), Step(), Step())
@@ -41,8 +43,21 @@ def fit_shape(figure: Figure, evidence: Evidence, floor: Tensor | None, pool: Ex
     if skirted := allow_for_skirt(problem.figure):
         problem = rough_fit(skirted.average())
     recover(problem)
+    _ignore_failures(problem)
     refit_shape(problem)
     return problem
+
+
+def _ignore_failures(problem: Problem) -> None:
+    """A frame that is still wrong would bend the shape, and so spoil every other frame."""
+    misfit = assess(problem, 0.5).misfit.sum(1)
+    fits = (misfit <= _FAILED_MISFIT * misfit.quantile(0.4)).float()[:, None, None]
+    seen = problem.evidence
+    problem.evidence = replace(
+        seen,
+        point_weights=seen.point_weights * fits,
+        keypoint_axes=seen.keypoint_axes * fits[..., None, None],
+    )
 
 
 def refit_shape(problem: Problem) -> None:
