@@ -28,7 +28,7 @@ class Energy:
 
 
 ENERGIES = {
-    "detail": Energy(data=0, smoothness=0.02, reach_m=0.06, keeps_slopes=True, robust=True),
+    "detail": Energy(data=0, smoothness=0.01, reach_m=0.15, keeps_slopes=True, robust=True),
     "paper": Energy(data=0.06, smoothness=0.55),
 }
 
