@@ -1,6 +1,8 @@
 """Accuracy and speed of `phspd annotate`, against the paper's recipe in the same run.
 
-python perf/annotation.py accuracy|ingredients|rejection|lag|girths|people|speed|memory|gpu ...
+python perf/annotation.py SECTION...
+
+Sections: accuracy ingredients rejection lag steadiness girths people speed memory gpu
 """
 
 import json
@@ -111,6 +113,24 @@ def lag():
             for seed, action in enumerate(("boxing", "tennis", "badminton"))
         ]
         print(f"{name}: {np.concatenate([errors(path) for path in paths]).mean():.1f} mm")
+
+
+def steadiness():
+    jitter, slide, speeds = [], [], []
+    for path in pooled_takes().values():
+        if path.parent != CACHE:
+            continue
+        labels = run(path).labels
+        found, truth = labels.joints, read_truth(path).labels.joints[labels.frame]
+        steps, true_steps = (np.linalg.norm(np.diff(j, axis=0), axis=-1) for j in (found, truth))
+        wobble, true_wobble = (np.linalg.norm(np.diff(j, 2, 0), axis=-1) for j in (found, truth))
+        jitter += [*wobble[:, LIMB_JOINTS][true_wobble[:, LIMB_JOINTS] < 0.001]]
+        slide += [*steps[:, 7:9][true_steps[:, 7:9] < 0.001]]
+        fast = true_steps[:, 20:22] > 0.2
+        speeds += [*steps[:, 20:22][fast] / true_steps[:, 20:22][fast]]
+    print(f"second difference of a steady joint: median {1e3 * np.median(jitter):.1f} mm")
+    print(f"step of a planted ankle: median {1e3 * np.median(slide):.1f} mm a frame")
+    print(f"speed of a wrist above 3 m/s: median {np.median(speeds):.3f} of the truth")
 
 
 def girths():

@@ -200,3 +200,9 @@ def test_the_rendered_dance(data, tmp_path):
         np.linalg.norm(labels.joints[:, truth["joint_index"]] - truth["joints"], axis=-1).mean()
         < 0.02
     )
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_a_gpu_gives_the_same_labels(boxing, tmp_path):
+    on_gpu, on_cpu = (run(boxing, tmp_path, gpu=use).labels.joints for use in (True, False))
+    assert np.linalg.norm(on_gpu - on_cpu, axis=-1)[:, LIMB_JOINTS].mean() < 0.001
