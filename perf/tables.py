@@ -16,6 +16,8 @@ from multiprocessing import get_context
 from pathlib import Path
 from typing import NamedTuple
 
+from filelock import FileLock
+
 from phspd.benchmark.predicting import predict_dataset
 from phspd.benchmark.registry import find_method
 from phspd.benchmark.result import read_result, write_result
@@ -31,9 +33,11 @@ class Row(NamedTuple):
     method: str
     tasks: tuple[str, ...]
     options: dict = {}  # noqa: RUF012
+    refine: str = ""
+    """With this refinement, it is scored from the runs of the row named after its method."""
 
 
-NORMALS, POSE = ("normals",), ("pose",)
+NORMALS, POSE, SURFACE = ("normals",), ("pose",), ("surface",)
 ROWS = {
     "constant": Row("constant", NORMALS + POSE),
     "heightfp": Row("heightfp", NORMALS),
@@ -53,6 +57,13 @@ ROWS = {
         for extra, suffix in (("image", "-image"), ("mask", "-mask"), ("normal", ""))
     },
     "polarnet": Row("polarnet", NORMALS + POSE),
+    "constant-surface": Row("constant", SURFACE),
+    **{name: Row(name, SURFACE) for name in ("depthhuman", "pifu", "pifuhd", "hmd", "pamir")},
+    "humansfp-initial": Row("humansfp", SURFACE, refine="none"),
+    "humansfp-paper-energy": Row("humansfp", SURFACE, refine="paper"),
+    "humansfp-refined": Row("humansfp", SURFACE, refine="detail"),
+    "polarnet-initial": Row("polarnet", SURFACE, refine="none"),
+    "polarnet-refined": Row("polarnet", SURFACE, refine="detail"),
 }
 COLUMNS = {
     "normals": ("mae_deg", "median_deg"),
@@ -71,26 +82,28 @@ def make_row(arguments, name):
     kind, runs = find_method(row.method), [Path(row.method)]
     shared = {"preset": arguments.preset, "batch": arguments.batch, "size": arguments.size}
     options = {key: value for key, value in shared.items() if key in kind.defaults} | row.options
-    if "refine" in kind.defaults and "surface" not in row.tasks:
+    if "refine" in kind.defaults:
         options["refine"] = "none"
     if kind.learns():
         rates = arguments.rates if "lr" in kind.defaults else [0]
-        runs = [folder / f"lr-{rate:g}" for rate in rates]
+        home = folder.with_name(row.method) if row.refine else folder
+        runs = [home / f"lr-{rate:g}" for rate in rates]
         for run, rate in zip(runs, rates, strict=True):
-            train_method(
-                row.method,
-                arguments.dataset,
-                run,
-                steps=arguments.steps,
-                minutes=arguments.minutes,
-                options=options | ({"lr": rate} if rate else {}),
-                seed=arguments.seed,
-                hardware=Hardware(precision=arguments.precision),
-            )
+            with FileLock(home.with_suffix(".lock")):
+                train_method(
+                    row.method,
+                    arguments.dataset,
+                    run,
+                    steps=arguments.steps,
+                    minutes=arguments.minutes,
+                    options=options | ({"lr": rate} if rate else {}),
+                    seed=arguments.seed,
+                    hardware=Hardware(precision=arguments.precision),
+                )
 
     def score(run, part):
-        out = folder / f"{run.name}-{part}"
-        predict_dataset(run, arguments.dataset, out, part=part, name=name)
+        out, changes = folder / f"{run.name}-{part}", {"refine": row.refine} if row.refine else {}
+        predict_dataset(run, arguments.dataset, out, part=part, name=name, options=changes)
         scored = score_submission(arguments.dataset, out, part=part, tasks=row.tasks)
         shutil.rmtree(out)
         return scored
