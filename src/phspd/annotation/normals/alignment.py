@@ -5,7 +5,6 @@ pixels from where the target camera has them. That alone would cost several degr
 """
 
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import permutations
@@ -14,9 +13,11 @@ import cv2
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 from scipy.spatial import cKDTree
+from threadpoolctl import threadpool_limits
 
 from phspd.annotation.normals.measuring import FrameViews, Measurer, joined_views
 from phspd.annotation.normals.surfels import Surfels
+from phspd.cores import tensor_threads
 from phspd.errors import UnreadableFrameError
 from phspd.geometry.camera import Camera
 from phspd.geometry.mesh import unit
@@ -63,7 +64,7 @@ def align_take(measurer: Measurer, cameras: Sequence[Camera]) -> Alignment:
         return image_shift(camera, pairs) if pairs else np.zeros(2)
 
     pictured = [camera for camera in cameras if camera.kind in ("polarization", "color")]
-    with ThreadPoolExecutor(SAMPLED_FRAMES) as pool:
+    with threadpool_limits(1, "blas"), tensor_threads() as pool:
         samples = [sample for sample in pool.map(measure, sampled) if sample[2]]
         shifts = view_shifts([views for _, _, views in samples])
         found = zip(pictured, pool.map(align_image, pictured), strict=True)

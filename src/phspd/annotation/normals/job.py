@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 from phspd.annotation.normals.fusion import NormalFusion, SkippedFrameError
 from phspd.cores import tensor_threads
 from phspd.errors import PhspdError
@@ -52,6 +54,8 @@ def write_normals(
 
     with (
         progress(f"Normals of {fusion.take.name}", len(wanted), show_progress) as advance,
+        # Idle BLAS threads spin between the small products, which would double the cost.
+        threadpool_limits(1, "blas"),
         tensor_threads() as pool,
     ):
         for _ in pool.map(make, wanted):
