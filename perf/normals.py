@@ -167,6 +167,7 @@ def speed(_data: Path, work: Path) -> None:
         labels = labelled(take, work)
         for recipe in ("tuned", "paper"):
             open_fusion(take, labels, NormalSettings(recipe)).frame(0)
+            shutil.rmtree(work / "timed", ignore_errors=True)
             started, cpu_started = time.perf_counter(), time.process_time()
             fusion = open_fusion(take, labels, NormalSettings(recipe))
             ready = time.perf_counter()
@@ -174,7 +175,6 @@ def speed(_data: Path, work: Path) -> None:
             each = (time.perf_counter() - np.array([started, ready])) / count
             cpu = (time.process_time() - cpu_started) / count
             print(f"{rig} {recipe:6} {each[0]:.3f} {each[1]:.3f} {cpu:.3f}", flush=True)
-            shutil.rmtree(work / "timed")
 
 
 def main() -> None:
