@@ -32,6 +32,8 @@ _TWINS = {
 _MIRRORED_PARTS = [_TWINS.get(part, 0) for part in range(PART_COUNT)]
 _MAPS = ("mask", "covered", "depth", "detail", "parts", "back_normals")
 _NEAR_SURFACE_PER_UNIFORM = 16
+_WIDE_SHARE, _WIDE_SPREAD_M = 0.2, 0.4
+"""Few uniform points fall beside the person, where a network with no mask sees false surface."""
 _SMOOTHING_M, _SMOOTHING_OF_CROP = 0.05, 1 / 48
 
 
@@ -98,7 +100,8 @@ class ClothedExample:
         pixels = rng.uniform(-0.5, self.size - 0.5, (count // _NEAR_SURFACE_PER_UNIFORM, 2))
         reach = rng.uniform(-0.5, 0.5, len(pixels)) * self.size / crop.K[0, 0]
         anywhere = crop.unproject(pixels, near[:, 2].mean() * (1 + reach))
-        points = rng.permutation(np.vstack([rng.normal(near, self.spread_m), anywhere]))
+        spreads = np.where(rng.random((count, 1)) < _WIDE_SHARE, _WIDE_SPREAD_M, self.spread_m)
+        points = rng.permutation(np.vstack([rng.normal(near, spreads), anywhere]))
         inside = contains(surface, points)
         rank = np.where(inside, inside.cumsum(), (~inside).cumsum())
         chosen = rank.argsort()[: self.points]

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import ndimage
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -133,12 +134,15 @@ def follow_normals(depth: Tensor, normals: Tensor, mask: Tensor, K: Tensor) -> T
 
 def depth_sheet(camera: Camera, depth: np.ndarray, mask: np.ndarray) -> Mesh:
     """Two triangles for each square of pixels on one surface; for every square if none is."""
+    # Rim pixels take the depth beside them, so that a limb one pixel wide still has a surface.
+    if mask.any():
+        depth = depth[*ndimage.distance_transform_edt(~mask, return_indices=True)[1]]
     index = np.arange(depth.size).reshape(depth.shape)
     a, b, c, d = index[:-1, :-1], index[:-1, 1:], index[1:, :-1], index[1:, 1:]
     faces = np.stack([a, c, b, b, c, d], axis=-1).reshape(-1, 3)
     z = depth.ravel()[faces]
     is_joined = np.ptp(z, axis=1) < JUMP_PIXELS * z[:, 0] / camera.K[0, 0]
-    kept = faces[is_joined & mask.ravel()[faces].all(axis=1)]
+    kept = faces[is_joined & (mask.ravel()[faces].sum(axis=1) > 1)]
     used, faces = np.unique(kept if len(kept) else faces, return_inverse=True)
     return Mesh((camera.pixel_rays * depth[..., None]).reshape(-1, 3)[used], faces.reshape(-1, 3))
 

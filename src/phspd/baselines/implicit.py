@@ -6,12 +6,13 @@ from typing import Any
 
 import numpy as np
 import torch
+from scipy import ndimage
 from skimage.measure import marching_cubes
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from phspd.baselines.clothed_method import ClothedMethod, ScaleFreeNetwork, from_cube, to_cube
-from phspd.baselines.hourglass import StackedHourglass, feature_stride, stack_count
+from phspd.baselines.hourglass import StackedHourglass, stack_count
 from phspd.benchmark.method import Mesh, Observation, Prediction
 from phspd.geometry.camera import Camera
 from phspd.learning.blocks import scaled
@@ -24,18 +25,18 @@ MOST_CELLS = 512
 _FIRST_CELLS = (32, 64)
 _POINTS_AT_ONCE, _CELLS_AT_ONCE = 8192, 1 << 26
 _DRAWS_PER_EXAMPLE = 8
+_LEAST_PIECE = 0.05
+"""Of the largest piece's volume."""
 
 
 def points_per_step(width: float) -> int:
     return max(round(5000 * width**2), 512)
 
 
-def image_encoder(inputs: int, width: float, size: int) -> StackedHourglass:
+def image_encoder(inputs: int, width: float, stride: int) -> StackedHourglass:
     """Four stacks of 256 channels, at full width."""
     channels = scaled(256, width)
-    return StackedHourglass(
-        inputs, channels, channels, stack_count(4, width), 2, feature_stride(size)
-    )
+    return StackedHourglass(inputs, channels, channels, stack_count(4, width), 2, stride)
 
 
 class PointClassifier(nn.Module):
@@ -134,9 +135,12 @@ def occupancy_grid(field: Field, cells: int, device: torch.device) -> Tensor:
 
 
 def level_surface(volume: np.ndarray) -> Mesh:
-    """The closed surface of an `occupancy_grid`, in the cube."""
+    """The closed surface of an `occupancy_grid`, in the cube, without floating specks."""
     padded = np.pad(np.nan_to_num(volume).clip(1e-6), 1)
     level = _level(float(padded.max()))
+    pieces, _ = ndimage.label(padded > level, np.ones((3, 3, 3)))
+    sizes = np.bincount(pieces.ravel())[1:]
+    padded[np.r_[False, sizes < _LEAST_PIECE * sizes.max()][pieces]] = 0
     vertices, faces, *_ = marching_cubes(padded, level, gradient_direction="ascent")
     return Mesh(((2 * vertices - 1) / len(volume) - 1).astype(np.float32), faces)
 

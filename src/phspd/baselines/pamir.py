@@ -13,6 +13,7 @@ from torch.nn import functional as F
 
 from phspd.baselines.clothed_method import clothed_stage, sample_at, to_cube
 from phspd.baselines.hmr import Hmr
+from phspd.baselines.hourglass import feature_stride
 from phspd.baselines.implicit import (
     Field,
     ImplicitMethod,
@@ -65,7 +66,7 @@ class PamirNetwork(OccupancyNetwork):
         self._flesh = _flesh(body, self.cells)
         self._skin = sample_surface(body, _SKIN_POINTS).points
         channels = scaled(_VOLUME_FEATURES, width**0.5)
-        self.encoder = image_encoder(3, width, size)
+        self.encoder = image_encoder(3, width, feature_stride(size))
         self.volume_encoder = nn.Sequential(
             _volume_block(3, 8, 2),
             _volume_block(8, channels, 2 if self.cells > 64 else 1),

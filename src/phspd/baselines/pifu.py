@@ -23,7 +23,7 @@ from phspd.learning.schedule import Schedule
 
 HIDDEN = (1024, 512, 256, 128)
 SCHEDULE = Schedule(1e-3, batch_size=3, epochs=12, decay=10 / 12, optimizer="RMSprop")
-_DEPTH_GAIN = 4.0
+_DEPTH_GAIN = 20.0
 """A body is thin beside its cube, and depth is one input among hundreds."""
 _SHARED_LAYER = 3
 _FINE_FEATURES = 16
@@ -31,9 +31,9 @@ _FINE_SPREAD_M = 0.03
 
 
 class PifuNetwork(OccupancyNetwork):
-    def __init__(self, width: float, size: int, channels: int = 3):
+    def __init__(self, width: float, stride: int, channels: int = 3):
         super().__init__(width)
-        self.encoder = image_encoder(channels, width, size)
+        self.encoder = image_encoder(channels, width, stride)
         self.classifier = PointClassifier(scaled(256, width) + 1, HIDDEN, width)
 
     def inputs(self, batch: Batch) -> Tensor:
@@ -72,7 +72,8 @@ class _Balanced(OccupancyNetwork):
 
 class _Coarse(_Balanced, PifuNetwork):
     def __init__(self, sides: _BothSides, width: float, size: int):
-        super().__init__(width, size, channels=9)
+        # It sees the image halved, and its maps must be as fine as PIFu's.
+        super().__init__(width, 4 if size > 512 else feature_stride(size) // 2, channels=9)
         self.sides = Frozen(sides)
 
     def inputs(self, batch: Batch) -> Tensor:
@@ -116,7 +117,8 @@ class Pifu(ImplicitMethod):
     paper_size = 512
 
     def stages(self) -> list[Stage]:
-        return [clothed_stage("occupancy", PifuNetwork(self.width, self.size), SCHEDULE)]
+        network = PifuNetwork(self.width, feature_stride(self.size))
+        return [clothed_stage("occupancy", network, SCHEDULE)]
 
 
 class PifuHd(ImplicitMethod):

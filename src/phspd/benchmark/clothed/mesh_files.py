@@ -14,7 +14,7 @@ from phspd.storage.gltf import GltfBuffer, write_glb
 
 MAX_OBJ_BYTES = 512 << 20
 _OBJ_VERTEX = re.compile(r"^v[ \t]+(\S+[ \t]+\S+[ \t]+\S+)", re.MULTILINE)
-_OBJ_FACE = re.compile(r"^f[ \t]+([^#\n]*)", re.MULTILINE)
+_OBJ_FACE = re.compile(r"^f[ \t]+([-\d][^#\n]*)", re.MULTILINE)
 _HALF_TURN_ABOUT_X_XYZW = [1, 0, 0, 0]
 
 

@@ -6,7 +6,6 @@ import numpy as np
 
 from phspd.benchmark.clothed.deformation import show_finely
 from phspd.benchmark.clothed.depth import ENERGIES, Energy, refine_depth
-from phspd.benchmark.metrics.normals import has_normal
 from phspd.benchmark.submission import Mesh, Prediction
 from phspd.errors import PhspdError
 from phspd.geometry.camera import Camera
@@ -32,7 +31,7 @@ def refine_mesh(
     if (shown := show_finely(camera, mesh)) is None:
         return mesh
     normals = normals[shown.window.slices]
-    normals = np.where(has_normal(normals)[..., None], normals, 0).astype(float)
+    normals = np.where(np.isfinite(normals).all(axis=2, keepdims=True), normals, 0).astype(float)
     rays = lens_rays(camera)[shown.window.slices]
     return shown.deformed(refine_depth(rays, shown.depth, normals, shown.pixel_m, energy))
 
