@@ -29,7 +29,7 @@ from phspd.storage.dataset.encoding import encode_frame
 from phspd.storage.dataset.finishing import finish_dataset
 from phspd.storage.dataset.frames import Frame, View, crop_view
 from phspd.storage.dataset.reader import Dataset
-from phspd.storage.dataset.records import About, Pack, TakeInfo
+from phspd.storage.dataset.records import About, Pack, PackedFile, TakeInfo
 from phspd.storage.dataset.writer import INDEX_SCHEMA, TakeWriter
 from phspd.text import align_columns
 
@@ -72,7 +72,9 @@ def long_dataset(folder, labels):
         columns = {name: [value] * count for name, value in row.items()} | {"frame": frame}
         pq.write_table(pa.table(columns, INDEX_SCHEMA), place / layout.INDEX_FILE)
         (place / layout.PACK_FILE).touch()
-        packs.append(Pack(1, info, count, info.name, info.name, {}))
+        packs.append(
+            Pack(1, info, count, info.name, info.name, {layout.FRAMES_FILE: PackedFile(0, "")})
+        )
     finish_dataset(folder, packs, About(), {})
     return Dataset(folder)
 

@@ -123,7 +123,9 @@ def _predict(method: Method, frames: Dataset, writer: SubmissionWriter) -> Itera
                 )
             for row, sample, prediction in zip(batch, samples, predictions, strict=True):
                 if keys[row] not in writer.done:
-                    writer.add(*keys[row], _trimmed(prediction, sample, method.view))
+                    writer.add(
+                        sample.take.name, sample.frame, _trimmed(prediction, sample, method.view)
+                    )
                     yield 1
 
 

@@ -75,8 +75,8 @@ def read_result(path: Path) -> Result:
     result = read_versioned(path, Result, RESULT_VERSION)
     for task, scored in result.tasks.items():
         parts = (*scored.by_subject.values(), *scored.by_group.values(), *scored.clusters.values())
-        tables = result.metrics, result.intervals, *(part.metrics for part in parts)
-        if not all(table.keys() >= METRICS[task].keys() for table in tables):
+        stated = [set(result.metrics), set(result.intervals), *(set(p.metrics) for p in parts)]
+        if not all(names.issuperset(METRICS[task]) for names in stated):
             raise PhspdError(f"{path} lacks some metrics of {task}. Score the submission again.")
     return result
 

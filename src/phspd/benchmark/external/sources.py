@@ -40,5 +40,5 @@ def validation_subjects(training: Iterable[str]) -> set[str]:
 
 
 def listing_digest(root: Path, files: Iterable[Path]) -> str:
-    """Changes when a file is added, removed or resized, and not when the folder is moved."""
-    return digest_of([(file.relative_to(root).as_posix(), file.stat().st_size) for file in files])
+    """Of names alone, so that an import goes on once a damaged file has been replaced."""
+    return digest_of([file.relative_to(root).as_posix() for file in files])

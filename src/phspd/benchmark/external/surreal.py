@@ -85,7 +85,7 @@ def depth_normals(camera: Camera, depth: np.ndarray, mask: np.ndarray) -> np.nda
         back, ahead = (np.linalg.norm(s, axis=-1, keepdims=True) for s in (before, after))
         before = np.where(np.isnan(back) | (back > 3 * ahead), 0, before)
         tangents.append(before + np.where(np.isnan(ahead) | (ahead > 3 * back), 0, after))
-    return unit(np.cross(*tangents)).astype(np.float32)
+    return unit(np.cross(tangents[0], tangents[1])).astype(np.float32)
 
 
 def _subject(info_file: Path) -> str:

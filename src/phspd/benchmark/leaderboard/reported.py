@@ -5,9 +5,8 @@ from phspd.benchmark.leaderboard.tables import Table
 REPORTED_TITLE = "Reported by the authors of HumanSfP"
 REPORTED_NOTE = (
     'From Zou et al., "Human Pose and Shape Estimation from Single Polarization Images" '
-    "(arXiv 2108.06834). These figures were not computed by phspd, come from other data than "
-    "the results above, and are not ranked against them. The authors' code picks its checkpoint "
-    "on the test set."
+    "(arXiv 2108.06834). These figures were not computed by phspd, and are not ranked against "
+    "its results. The authors' code picks its checkpoint on the test set."
 )
 _POSE_COLUMNS = (
     "Method, Input, SURREAL PEL-MPJPE, SURREAL PA-MPJPE, SURREAL PCK, "

@@ -4,7 +4,7 @@ import numpy as np
 
 from phspd.benchmark.close_up import close_up
 from phspd.benchmark.metrics.alignment import best_rotation, lengths
-from phspd.benchmark.metrics.nearest import NearestSearch
+from phspd.benchmark.metrics.nearest import NearestSearch, compact_order
 from phspd.geometry.camera import Camera, transform_points
 from phspd.geometry.mesh import vertex_areas
 from phspd.geometry.raster import render_depth
@@ -32,7 +32,7 @@ class Cloud:
 
     def align(self, vertices: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """Rigid point-to-point ICP. Returns the moved vertices and each one's distance."""
-        source, T = thinned(vertices, ICP_VERTICES), np.eye(4)
+        source, T = _compact(thinned(vertices, ICP_VERTICES)), np.eye(4)
         distances, index = self.search.find(source)
         for _ in range(ICP_STEPS):
             T, before = _fit(source, self.search.corners[:, 0].take(index, axis=0)), _rms(distances)
@@ -40,18 +40,26 @@ class Cloud:
             if abs(_rms(distances) - before) < ICP_TOLERANCE_M:
                 break
         moved = transform_points(T, vertices)
-        return moved, distances if len(source) == len(moved) else self.search.find(moved)[0]
+        order, distances = compact_order(moved), np.empty(len(moved))
+        distances[order] = self.search.find(moved[order])[0]
+        return moved, distances
+
+    def roughly_scaled(self, vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
+        """A centred mesh, unturned, with the RMS radius of the points."""
+        middle = self.points.mean(axis=0)
+        radius = _rms(lengths(vertices - middle), _areas(vertices, faces))
+        return middle + (vertices - middle) * _rms(lengths(self.points - middle)) / radius
 
     def scaled(self, vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
         """A centred mesh at the size of the points, whatever its units.
 
         Pairs run both ways, since by its own vertices alone a mesh does best by shrinking.
         """
-        middle = self.points.mean(axis=0)
-        radius = _rms(lengths(vertices - middle), _areas(vertices, faces))
-        vertices = middle + (vertices - middle) * _rms(lengths(self.points - middle)) / radius
+        vertices = self.roughly_scaled(vertices, faces)
         mesh = NearestSearch(thinned(vertices, ICP_VERTICES)[:, None])
-        from_mesh, from_cloud = thinned(vertices, SCALE_POINTS), thinned(self.points, SCALE_POINTS)
+        from_mesh, from_cloud = (
+            _compact(thinned(p, SCALE_POINTS)) for p in (vertices, self.points)
+        )
         T, on_cloud, on_mesh = np.eye(4), None, None
         for _ in range(ICP_STEPS):
             _, on_cloud = self.search.find(transform_points(T, from_mesh), on_cloud)
@@ -62,13 +70,13 @@ class Cloud:
 
     def distances_to(self, vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
         """From evenly chosen points to the mesh's triangles."""
-        points = thinned(self.search.corners[:, 0], CLOUD_TO_MESH_POINTS)
+        points = _compact(thinned(self.points, CLOUD_TO_MESH_POINTS))
         return NearestSearch(vertices[faces]).find(points)[0]
 
 
 def surface_errors(vertices: np.ndarray, faces: np.ndarray, points: np.ndarray) -> dict[str, float]:
     """The `surface` metrics of one frame. Where the mesh was placed has no effect."""
-    cloud, errors = Cloud(points), {}
+    cloud, errors = Cloud(points), dict[str, float]()
     centred = cloud.centred(vertices.astype(float), faces)
     for suffix, start in (("_mm", centred), ("_scaled_mm", cloud.scaled(centred, faces))):
         moved, distances = cloud.align(start)
@@ -95,6 +103,10 @@ def visible_vertices(vertices: np.ndarray, faces: np.ndarray) -> np.ndarray:
 
 def thinned(points: np.ndarray, most: int) -> np.ndarray:
     return points[:: -(-len(points) // most)]
+
+
+def _compact(points: np.ndarray) -> np.ndarray:
+    return points[compact_order(points)]
 
 
 def _fit(source: np.ndarray, target: np.ndarray, with_scale: bool = False) -> np.ndarray:

@@ -21,16 +21,16 @@ def score_normals(pairing: Pairing) -> Errors:
     def maps(place: int) -> tuple[np.ndarray, np.ndarray]:
         return _maps(pairing, place, None if windows is None else windows[place])
 
-    def measure(place: int) -> tuple[list[float], np.ndarray, float]:
+    def measure(place: int) -> tuple[list[float], np.ndarray, float, bool]:
         predicted, truth = maps(place)
         if not (scored := has_normal(truth)).any():
-            return [np.nan] * len(_NAMES), np.zeros((3, 3)), 0.0
+            return [0.0] * len(_NAMES), np.zeros((3, 3)), 0.0, False
         predicted, truth = predicted[scored], truth[scored]
         errors, unanswered = normal_errors(predicted, truth), 1 - has_normal(predicted).mean()
-        return [errors[name] for name in _NAMES], truth.T @ predicted / len(truth), unanswered
+        return [errors[name] for name in _NAMES], truth.T @ predicted / len(truth), unanswered, True
 
     measured = pairing.each(measure, range(len(pairing)))
-    values, covariance, unanswered = map(np.array, zip(*measured, strict=True))
+    values, covariance, unanswered, has_truth = map(np.array, zip(*measured, strict=True))
     messages = normals_hints(covariance.mean(axis=0))
     if unanswered.any():
         messages.append(
@@ -38,7 +38,7 @@ def score_normals(pairing: Pairing) -> Errors:
             "180°. Predict all of the person, also beyond an estimated mask."
         )
     by_frame = dict(zip(_NAMES, values.T, strict=True))
-    return Errors(by_frame, messages, lambda place: draw_normal_maps(*maps(place)))
+    return Errors(by_frame, messages, lambda place: draw_normal_maps(*maps(place)), has_truth)
 
 
 def _maps(pairing: Pairing, place: int, window: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:

@@ -35,10 +35,12 @@ class Errors:
     """What scoring one task finds."""
 
     by_frame: dict[str, np.ndarray]
-    """Each metric for each frame; NaN where the truth itself is empty."""
+    """Each metric for each frame."""
     messages: list[str] = field(default_factory=list)
     draw: Callable[[int], np.ndarray] | None = None
     """An RGB picture of a frame, by its place in the pairing."""
+    has_truth: np.ndarray | None = None
+    """False for a frame whose truth turned out to be empty. By default none is."""
 
 
 class Pairing:

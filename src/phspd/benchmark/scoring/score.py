@@ -43,7 +43,9 @@ def score_submission(
             )
         pairings.append(Pairing(task, frames.subset(usable), submitted, body, show_progress))
 
-    metrics, intervals, messages, scored = {}, {}, [], {}
+    metrics: dict[str, float] = {}
+    intervals: dict[str, tuple[float, float] | None] = {}
+    messages, scored = [], {}
     for pairing in pairings:
         errors = _scorer(pairing.task)(pairing)
         summary = summarise(pairing.task, pairing.frames, errors)
@@ -53,10 +55,20 @@ def score_submission(
         scored[pairing.task] = summary.task
     if unused := (~submitted.index["take"].isin(set(frames.index["take"]))).sum():
         messages.append(f"{unused} predictions are not of the {part} part, and were ignored.")
-    data = frames.manifest.about.name, frames.fingerprint, part
-    inputs = header.view, header.given, header.group_size
-    figures = metrics, intervals, messages, scored
-    return Result(RESULT_VERSION, header.method, *data, *inputs, *figures)
+    return Result(
+        version=RESULT_VERSION,
+        method=header.method,
+        dataset=frames.manifest.about.name,
+        fingerprint=frames.fingerprint,
+        part=part,
+        view=header.view,
+        given=header.given,
+        group_size=header.group_size,
+        metrics=metrics,
+        intervals=intervals,
+        messages=messages,
+        tasks=scored,
+    )
 
 
 def _scorer(task: Task) -> Callable[[Pairing], Errors]:

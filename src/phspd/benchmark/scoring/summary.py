@@ -26,7 +26,14 @@ class Summary(NamedTuple):
 
 def summarise(task: Task, frames: Dataset, errors: Errors) -> Summary:
     table = pd.DataFrame(errors.by_frame).join(frames.index[["take", "group", "frame"]])
-    table = table[table[ranked_metric(task)].notna()].astype({"take": str, "group": str})
+    table = table.astype({"take": str, "group": str})
+    if errors.has_truth is not None:
+        table = table[errors.has_truth]
+    if len(broken := table[~np.isfinite(table[list(errors.by_frame)]).all(axis=1)]):
+        raise PhspdError(
+            f"The {task} of frame {broken['frame'].iloc[0]} of '{broken['take'].iloc[0]}' is too "
+            "extreme to be measured. Check the prediction's units."
+        )
     if table.empty:
         raise PhspdError(f"The truth for {task} is empty in {frames.path}. Score other --tasks.")
     subjects = table["take"].map({name: subject_name(take) for name, take in frames.takes.items()})

@@ -18,6 +18,8 @@ def register(app: typer.Typer) -> None:
     group.command()(info)
     group.command()(verify)
     group.command("import")(import_published)
+    group.command()(import_deepsfp)
+    group.command()(import_surreal)
     app.add_typer(group, name="dataset")
 
 
@@ -68,3 +70,30 @@ def import_published(
 
     compute = Compute(workers, scheduler)
     report(import_dataset(source, out, body or (), color, compute, show_progress=True), out)
+
+
+def import_deepsfp(
+    source: Annotated[Path, typer.Argument(metavar="SOURCE", help="Its SurfaceNormals folder.")],
+    out: DatasetOut,
+    workers: WorkerCount = None,
+) -> None:
+    """Pack DeepSfP's images of objects, with its split."""
+    from phspd.benchmark.external import deepsfp
+
+    deepsfp.import_deepsfp(source, out, workers, show_progress=True)
+    info(out)
+
+
+def import_surreal(
+    source: Annotated[Path, typer.Argument(metavar="SOURCE", help="Its cmu folder.")],
+    out: DatasetOut,
+    body: Annotated[
+        Path | None, typer.Option(help="An SMPL model. Without it there are normals but no labels.")
+    ] = None,
+    workers: WorkerCount = None,
+) -> None:
+    """Pack HumanSfP's subset of SURREAL, and synthesize its polarization."""
+    from phspd.benchmark.external import surreal
+
+    surreal.import_surreal(source, out, body, workers, show_progress=True)
+    info(out)
