@@ -32,7 +32,6 @@ _FEWEST_STEPS_BETWEEN_VALIDATIONS = 250
 _LOG_INTERVAL_STEPS = 20
 _PREPARING_EXAMPLES = 64
 _MOST_WORKERS = 8
-_MOST_GRADIENT_NORM = 100.0
 
 
 def fit(
@@ -77,7 +76,6 @@ def _make_trainer(lesson: Lesson, device: torch.device, hardware: Hardware) -> l
             lesson.weights.parent, "logs", lesson.weights.stem, default_hp_metric=False
         ),
         max_epochs=1,
-        gradient_clip_val=_MOST_GRADIENT_NORM,
         use_distributed_sampler=False,
         enable_checkpointing=False,
         enable_progress_bar=False,
@@ -102,10 +100,15 @@ class _Module(lightning.LightningModule):
         return self.lesson.budget.progress(self.tally.steps, self.tally.seconds)
 
     def configure_optimizers(self) -> torch.optim.Optimizer:
-        schedule = self.lesson.schedule
+        schedule, parameters = self.lesson.schedule, trainable(self.network)
+        fastest = {"foreach" if schedule.optimizer == "RMSprop" else "fused": True}
         optimizer = getattr(torch.optim, schedule.optimizer)(
-            trainable(self.network), weight_decay=schedule.weight_decay, foreach=True
+            parameters, weight_decay=schedule.weight_decay, **fastest
         )
+        # A fused step walks raw memory, so each moment must be laid out as its parameter is.
+        for index, state in self._optimizer_state.items():
+            for name in state.keys() - {"step"}:
+                state[name] = torch.empty_like(parameters[index]).copy_(state[name])
         optimizer.load_state_dict(optimizer.state_dict() | {"state": self._optimizer_state})
         return optimizer
 

@@ -73,9 +73,11 @@ class Polar2Shape(PoseNetwork):
             planes = torch.cat([planes, extra], dim=1)
         if size > _SIZE:
             planes = F.interpolate(planes, _SIZE, mode="area")
-        offset, rotations, betas = self.head(self.trunk(planes))
+        features = self.trunk(planes)
+        offset, rotations, betas = self.head(features)
         kept = {name: outputs[name] for name in ("normals", "mask") if name in outputs}
-        return kept | self.body(betas, rotations, pelvis_at(offset, batch["K"], size))
+        body = self.body(betas, rotations, pelvis_at(offset, batch["K"], size))
+        return kept | body | {"features": features}
 
     def losses(self, outputs: Batch, batch: Batch) -> Batch:
         return perspective_losses(outputs, batch, self.head.form)

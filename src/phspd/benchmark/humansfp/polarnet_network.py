@@ -54,7 +54,7 @@ def stokes_planes(channels: Tensor, K: Tensor) -> Tensor:
     brightness = (level + _DARK).log()
     planes = (
         brightness - brightness.mean((2, 3), keepdim=True),
-        (20 * shares).asinh(),
+        3 * F.softsign(8 * shares),
         clipped,
         4 * smooth / (lengths(smooth) + 0.002).sqrt(),
         2 * level - 1,
