@@ -41,7 +41,7 @@ def score_surface(pairing: Pairing) -> Errors:
     values, has_truth = map(np.array, zip(*measured, strict=True))
     scored = np.flatnonzero(has_truth)
     sampled = thinned(scored, _HINT_FRAMES) if len(scored) else scored
-    messages = _hints(list(map(read, sampled)))
+    messages = _hints(list(map(read, sampled.tolist())))
     return Errors(dict(zip(_NAMES, values.T, strict=True)), messages, draw, has_truth)
 
 
