@@ -1,4 +1,4 @@
-"""Refinement with true normals: how much of the clothes' detail each form recovers, and its time.
+"""Refinement: how much of the clothes' detail each form recovers, and its time.
 
 python perf/refinement.py [PICTURE.png]
 """
@@ -66,29 +66,41 @@ def detail_error(camera, mesh, naked, truth):
     return 1000 * np.sqrt(np.mean(np.concatenate(detail) ** 2))
 
 
+def spoiled(naked, normals, seed):
+    """As a method might give them: the body 2 cm aside, and normals with smooth errors of 12°."""
+    noise = ndimage.gaussian_filter(
+        np.random.default_rng(seed).normal(size=normals.shape), (6, 6, 0)
+    )
+    noisy = unit(normals + 0.17 * noise / noise.std()) * normals.any(axis=2, keepdims=True)
+    return Mesh(naked.vertices + np.array([0.02, 0.01, 0]), naked.faces), noisy
+
+
 def main():
     rows = {name: [] for name in FORMS}
     for seed in SEEDS:
         camera, naked, clothed, truth, normals = scene(seed)
-        meshes = {"Truth": clothed}
+        meshes, (aside, noisy) = {"Truth": clothed}, spoiled(naked, normals, seed)
         for name, energy in FORMS.items():
             start = time.perf_counter(), time.process_time()
-            mesh = naked if energy is None else refine_mesh(camera, naked, normals, energy)
+            mesh = refine_mesh(camera, naked, normals, energy) if energy else naked
             seconds = time.perf_counter() - start[0], time.process_time() - start[1]
-            rows[name].append([detail_error(camera, mesh, naked, truth), *seconds])
+            worse = refine_mesh(camera, aside, noisy, energy) if energy else aside
+            errors = (
+                detail_error(camera, mesh, naked, truth),
+                detail_error(camera, worse, aside, truth),
+            )
+            rows[name].append([*errors, *seconds])
             meshes[name.strip("`")] = mesh
         if seed == SEEDS[0] and sys.argv[1:]:
             write_image(Path(sys.argv[1]), draw_comparison(meshes, 560, (0, 75)))
-    print(
-        "| Refinement | Detail error, mm | Share of `paper`: mean | worst | Seconds | Processor |"
-    )
+    print("| Refinement | Detail error, mm | Share of `paper` | Worst person ", end="")
+    print("| With spoiled inputs, mm | Seconds | Processor seconds |")
     paper = np.array(rows["`paper`"])[:, 0]
     for name, values in rows.items():
-        errors, wall, processor = np.array(values).T
-        print(
-            f"| {name} | {errors.mean():.2f} | {errors.mean() / paper.mean():.2f} "
-            f"| {(errors / paper).max():.2f} | {np.median(wall):.2f} | {np.median(processor):.2f} |"
-        )
+        errors, others, wall, processor = np.array(values).T
+        shares = errors.mean() / paper.mean(), (errors / paper).max()
+        cells = errors.mean(), *shares, others.mean(), np.median(wall), np.median(processor)
+        print(f"| {name} | {' | '.join(f'{cell:.2f}' for cell in cells)} |")
 
 
 if __name__ == "__main__":

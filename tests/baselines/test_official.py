@@ -161,11 +161,10 @@ def test_the_stored_record_takes_results_as_people_leave_them(tmp_path):
     assert np.allclose(vertices, [[1, 0, 4], [0, -1, 4], [0, 0, 3]])
 
 
-def test_missing_doubled_and_broken_results_leave_nothing_behind(tmp_path):
+def test_missing_doubled_and_broken_results_are_refused(tmp_path):
     def refused(message, inputs=STORED):
         with pytest.raises(PhspdError, match=message):
             import_results(inputs, tmp_path / "run", tmp_path / "out")
-        assert not (tmp_path / "out").exists()
 
     refused(r"1 of 1 images, such as result_000000\.obj")
     refused("phspd official inputs", tmp_path)
@@ -178,3 +177,23 @@ def test_missing_doubled_and_broken_results_leave_nothing_behind(tmp_path):
     refused("Upgrade", newer.parent)
     with pytest.raises(PhspdError, match="will not be overwritten"):
         write_inputs("pifu", micro_dataset(), tmp_path)
+
+
+def test_interrupted_work_goes_on_but_changed_results_are_not_taken_for_done(tmp_path):
+    inputs, run, out = tmp_path / "in", tmp_path / "run", tmp_path / "out"
+    write_inputs("hmd", micro_dataset(), inputs, part="validation")
+    kept, lost = (inputs / "000000.png").stat().st_mtime_ns, (inputs / "000004.png").read_bytes()
+    (inputs / "000004.png").unlink()
+    write_inputs("hmd", micro_dataset(), inputs, part="validation")
+    assert (inputs / "000000.png").stat().st_mtime_ns == kept
+    assert (inputs / "000004.png").read_bytes() == lost
+
+    for number in range(6):
+        write_obj(run / f"{number:04d}_mesh.obj", np.eye(3), [[0, 1, 2]])
+    import_results(inputs, run, out)
+    (out / "table0000.npz").unlink()
+    import_results(inputs, run, out)
+    assert len(Submission(out).index) == 6
+    write_obj(run / "0002_mesh.obj", 12 * np.eye(3), [[0, 1, 2]])
+    with pytest.raises(PhspdError, match="will not be overwritten"):
+        import_results(inputs, run, out)

@@ -69,7 +69,7 @@ class _PatchRegressor(nn.Module):
     def __init__(self, side: int, outputs: int, width: float):
         super().__init__()
         self.side = side
-        widths = [scaled(64 << level, width) for level in range(side.bit_length() - 2)]
+        widths = [scaled(min(64 << level, 512), width) for level in range(side.bit_length() - 2)]
         levels = (
             nn.Sequential(conv_block(a, b), conv_block(b, b), nn.MaxPool2d(2))
             for a, b in pairwise([4, *widths])

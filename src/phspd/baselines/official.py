@@ -19,15 +19,18 @@ from phspd.benchmark.submission import Header, Mesh, Prediction
 from phspd.benchmark.submission_writer import SubmissionWriter
 from phspd.benchmark.tasks import Given, Part, Task
 from phspd.benchmark.versioned import read_versioned
+from phspd.benchmark.views import view_of
 from phspd.body.loading import load_body
 from phspd.body.model import Body
 from phspd.errors import PhspdError
-from phspd.files import atomic_folder, write_bytes, write_text
+from phspd.files import write_bytes, write_text
 from phspd.geometry.camera import transform_points
 from phspd.progress import progress
 from phspd.simulation.stage import move_parameters
 from phspd.storage.dataset.reader import Dataset
-from phspd.storage.dataset.records import record_bytes
+from phspd.storage.dataset.records import digest_of, record_bytes
+from phspd.storage.dataset.sample import Sample
+from phspd.storage.frame_files import visible_names
 from phspd.storage.images import write_image
 
 INPUTS_FILE = "official.json"
@@ -63,21 +66,24 @@ def write_inputs(
     split: Path | None = None,
     show_progress: bool = False,
 ) -> int:
-    """Fill a new folder with the colour crops that one of `TOOLS` expects. Returns their number."""
+    """Write the colour crops that one of `TOOLS` expects, and return their number.
+
+    `out` must be new or empty, or hold the same work unfinished, which then goes on.
+    """
     chosen, frames = _named(tool), select_part(Dataset(dataset), part, split)
     frames = frames.subset(frames.index["has_color"])
     if not len(frames):
         raise PhspdError(f"The {part} part of {dataset} has no colour images. Choose another.")
     bodies = {frames.takes[take].body_model for take in set(frames.index["take"])}
-    crops = []
-    with atomic_folder(out) as folder, progress("Cropping", len(frames), show_progress) as advance:
-        for number in range(len(frames)):
-            sample = frames[number]
-            framing = _write_crop(chosen, observe(sample, "color", _given(chosen)), folder, number)
-            crops.append(Crop(sample.take.name, sample.frame, *framing))
+    crops = [_describe_crop(chosen, frames[number]) for number in range(len(frames))]
+    _claim(out, Inputs(INPUTS_VERSION, tool, frames.fingerprint, tuple(sorted(bodies)), crops))
+    with progress("Cropping", len(crops), show_progress) as advance:
+        for number, crop in enumerate(crops):
+            if not (out / chosen.image.format(stem := f"{number:06d}")).exists():
+                _write_crop(
+                    chosen, observe(frames[number], "color", _given(chosen)), crop, out, stem
+                )
             advance(1)
-        inputs = Inputs(INPUTS_VERSION, tool, frames.fingerprint, tuple(sorted(bodies)), crops)
-        write_bytes(folder / INPUTS_FILE, record_bytes(inputs))
     return len(crops)
 
 
@@ -92,7 +98,7 @@ def import_results(
 ) -> int:
     """Make a submission from the tool's files anywhere under `results`. Returns its frames.
 
-    HMR's and SPIN's parameters need `body`, the neutral SMPL.
+    An interrupted import of the same files goes on. HMR and SPIN need `body`, the neutral SMPL.
     """
     if not (inputs / INPUTS_FILE).is_file():
         raise PhspdError(
@@ -111,15 +117,18 @@ def import_results(
         given=_given(tool),
         body_model=record.body_models[0] if is_labels_body else "",
         dataset=record.dataset,
+        details={
+            "results": digest_of([(f.stat().st_size, f.stat().st_mtime_ns) for f in files])[:16]
+        },
     )
     with (
-        atomic_folder(out) as folder,
-        SubmissionWriter(folder, header) as writer,
+        SubmissionWriter(out, header, resume=True) as writer,
         progress("Importing", len(files), show_progress) as advance,
     ):
         for crop, file in zip(record.crops, files, strict=True):
-            prediction = _in_camera(tool.read(file), crop, model, is_labels_body)
-            writer.add(crop.take, crop.frame, prediction)
+            if (crop.take, crop.frame) not in writer.done:
+                prediction = _in_camera(tool.read(file), crop, model, is_labels_body)
+                writer.add(crop.take, crop.frame, prediction)
             advance(1)
     return len(files)
 
@@ -134,26 +143,42 @@ def _given(tool: Tool) -> tuple[Given, ...]:
     return ("box", "mask") if tool.mask else ("box",)
 
 
-def _write_crop(
-    tool: Tool, seen: Observation, folder: Path, number: int
-) -> tuple[tuple[float, float], float]:
-    """Returns its `middle` and `span`."""
-    assert seen.box is not None
-    left, top, width, height = seen.box
-    corners = seen.camera.rays(np.array([[left, top], [left + width, top + height]]) - 0.5)
-    crop, stem = close_up(seen.camera, corners, tool.pixels, tool.room), f"{number:06d}"
-    image = resample(seen.channels.transpose(1, 2, 0), seen.camera, crop)
-    write_image(folder / tool.image.format(stem), (255 * image).round().astype(np.uint8))
+def _describe_crop(tool: Tool, sample: Sample) -> Crop:
+    view = view_of(sample, "color")
+    if view.box is None or not min(view.box[2:]):
+        raise PhspdError(
+            f"Frame {sample.frame} of '{sample.take.name}' has no box round the person in its "
+            "colour view. Choose another dataset."
+        )
+    left, top, width, height = view.box
+    corners = view.camera.rays(np.array([[left, top], [left + width, top + height]]) - 0.5)
+    (x, y, _), span = corners.mean(axis=0).tolist(), float(np.ptp(corners, axis=0).max())
+    return Crop(sample.take.name, sample.frame, (x, y), tool.room * span)
+
+
+def _claim(out: Path, inputs: Inputs) -> None:
+    path = out / INPUTS_FILE
+    if path.is_file() and read_versioned(path, Inputs, INPUTS_VERSION) == inputs:
+        return
+    if out.is_file() or visible_names(out):
+        raise PhspdError(
+            f"{out} holds other files, and will not be overwritten. Give a new folder."
+        )
+    write_bytes(path, record_bytes(inputs))
+
+
+def _write_crop(tool: Tool, seen: Observation, crop: Crop, folder: Path, stem: str) -> None:
+    """The image comes last, so a frame that has one is complete."""
+    corners = np.array([*crop.middle, 1]) + np.outer([-0.5, 0.5], [crop.span, crop.span, 0])
+    camera = close_up(seen.camera, corners, tool.pixels, room=1)
     if tool.mask and seen.mask is not None:
-        path, mask = folder / tool.mask.format(stem), resample(seen.mask, seen.camera, crop) > 0.5
-        if path.suffix == ".npy":
-            np.save(path, mask[..., 0].astype(np.uint8))
-        else:
-            write_image(path, 255 * mask[..., 0].astype(np.uint8))
+        mask = (resample(seen.mask, seen.camera, camera)[..., 0] > 0.5) * np.uint8(255)
+        write = np.save if tool.mask.endswith(".npy") else write_image
+        write(folder / tool.mask.format(stem), mask)
     if tool.rectangle:
         write_text(folder / tool.rectangle.format(stem), f"0 0 {tool.pixels} {tool.pixels}\n")
-    x, y, _ = corners.mean(axis=0).tolist()
-    return (x, y), float(tool.pixels / crop.K[0, 0])
+    image = resample(seen.channels.transpose(1, 2, 0), seen.camera, camera)
+    write_image(folder / tool.image.format(stem), (255 * image).round().astype(np.uint8))
 
 
 def _find_results(tool: Tool, folder: Path, count: int) -> list[Path]:
