@@ -170,7 +170,7 @@ def people():
             )
             print(
                 f"{path.name}, {source}: three views within {1000 * apart:.1f} mm of eight; "
-                f"points a median {1000 * clothed:.1f} mm from clothes, {1000 * naked:.1f} from skin"
+                f"points a median {1e3 * clothed:.1f} mm from clothes, {1e3 * naked:.1f} from skin"
             )
 
 

@@ -26,6 +26,8 @@ _GOLDEN = (5**0.5 - 1) / 2
 # Detectors disagree with the skeleton most about hips.
 _DETECTOR_ERROR_M = np.array([0.05 if "hip" in name else 0.025 for name in KEYPOINT_NAMES])
 _LIFTING_ERROR_M = 0.06
+_TRUST_IN_DEPTH_KEYPOINTS = 0.5
+"""They come from the same images as the points, and all views make much the same mistake."""
 
 
 def viewpoints_of(rig: Rig, keypoint_cameras: tuple[Camera, ...]) -> tuple[Camera, ...]:
@@ -121,6 +123,8 @@ def _keypoint_targets(
         same = [v for v, other in enumerate(viewpoints) if other.device == camera.device]
         view = next((v for v in same if viewpoints[v].name == camera.name), same[0])
         confidence, lifted = keypoints.confidence[:, index], keypoints.lifted[:, index]
+        if camera.kind == "depth":
+            confidence = confidence * _TRUST_IN_DEPTH_KEYPOINTS
         has_depth = np.isfinite(lifted[..., 0])
         on_ray = camera.unproject(
             np.nan_to_num(keypoints.pixels[:, index]), np.ones(has_depth.shape)

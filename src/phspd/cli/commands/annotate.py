@@ -8,6 +8,7 @@ import typer
 
 from phspd.annotation.settings import AnnotationSettings
 from phspd.cli import options
+from phspd.cli.output import print_notes
 
 if TYPE_CHECKING:
     from phspd.annotation.annotate import Annotation
@@ -54,10 +55,9 @@ def annotate(
 
 
 def report(result: "Annotation", out: Path) -> None:
-    for message in (*result.problems[:SHOWN_PROBLEMS], *result.notes):
-        typer.echo(f"Note: {message}", err=True)
+    print_notes((*result.problems[:SHOWN_PROBLEMS], *result.notes))
     if (more := len(result.problems) - SHOWN_PROBLEMS) > 0:
-        typer.echo(f"Note: {more} more unusable files are listed in annotation.json.", err=True)
+        print_notes([f"{more} more unusable files are listed in annotation.json."])
     accepted, total = result.labels.accepted.sum(), len(result.labels)
     typer.echo(f"Accepted {accepted} of {total} frames in {result.seconds:.1f} s.")
     for reason, count in Counter(filter(None, result.reasons)).most_common():
