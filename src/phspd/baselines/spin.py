@@ -9,6 +9,7 @@ from torch import Tensor, distributed, nn
 from torch.nn import functional as F
 
 from phspd.baselines.hmr import Hmr, HmrNetwork, image_offsets
+from phspd.benchmark.group_shape.grouping import GroupMethod
 from phspd.benchmark.learned.method import Stage
 from phspd.body.model import Body
 from phspd.fitting.parameters import pack, unpack
@@ -121,8 +122,13 @@ class SpinNetwork(HmrNetwork):
         )
 
 
-class Spin(Hmr):
-    defaults: ClassVar[Mapping[str, Any]] = {**Hmr.defaults, "labelled": 0.35, "fit_steps": 100}
+class Spin(GroupMethod, Hmr):
+    defaults: ClassVar[Mapping[str, Any]] = {
+        **Hmr.defaults,
+        **GroupMethod.defaults,
+        "labelled": 0.35,
+        "fit_steps": 100,
+    }
 
     def stages(self) -> list[Stage]:
         network = SpinNetwork(self.run.body, self.width, self.options)

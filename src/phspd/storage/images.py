@@ -21,8 +21,11 @@ _TIFF_WIDTH, _TIFF_HEIGHT, _TIFF_SHORT = 256, 257, 3
 _JPEG_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
-def read_image(path: Path) -> np.ndarray:
-    """(H, W) grey or (H, W, 3) RGB, without alpha. Raises `UnreadableFrameError`."""
+def read_image(path: Path, upright: bool = False) -> np.ndarray:
+    """(H, W) grey or (H, W, 3) RGB, without alpha. Raises `UnreadableFrameError`.
+
+    `upright` gives it as a viewer shows it: 8-bit RGB, and turned as its EXIF tag says.
+    """
     # OpenCV's own file functions fail on Windows paths with accents, so it only sees bytes.
     try:
         if path.stat().st_size > MAX_IMAGE_BYTES:
@@ -34,10 +37,10 @@ def read_image(path: Path) -> np.ndarray:
         raise UnreadableFrameError(
             f"Cannot read {path}: {error.strerror}. Check the path."
         ) from error
-    return decode_image(encoded, path)
+    return decode_image(encoded, path, upright)
 
 
-def decode_image(encoded: bytes, source: object) -> np.ndarray:
+def decode_image(encoded: bytes, source: object, upright: bool = False) -> np.ndarray:
     """As `read_image`, from a file's bytes. Errors name `source`."""
     width, height = _declared_size(encoded)
     if width * height > MAX_IMAGE_PIXELS:
@@ -45,12 +48,12 @@ def decode_image(encoded: bytes, source: object) -> np.ndarray:
             f"{source} is {width}x{height}, over the limit of {MAX_IMAGE_PIXELS // 10**6} "
             "megapixels. Check that it is a camera's image."
         )
-    if encoded.startswith(_PNG_SIGNATURE) and encoded[24:29] == _PLAIN_16_BIT_GREY:
+    if not upright and encoded.startswith(_PNG_SIGNATURE) and encoded[24:29] == _PLAIN_16_BIT_GREY:
         from phspd.storage.depth_png import decode_depth_png
 
         image = decode_depth_png(encoded, width, height)
     else:
-        image = _decode_with_opencv(encoded)
+        image = _decode_with_opencv(encoded, upright)
     if image is None:
         raise UnreadableFrameError(f"{source} is damaged or is not an image. Restore or remove it.")
     return image
@@ -78,11 +81,12 @@ def encode_image(image: np.ndarray, suffix: str, jpeg_quality: int = JPEG_QUALIT
     return cv2.imencode(suffix, image, options)[1].tobytes()
 
 
-def _decode_with_opencv(encoded: bytes) -> np.ndarray | None:
+def _decode_with_opencv(encoded: bytes, upright: bool) -> np.ndarray | None:
     import cv2
 
     try:
-        image = cv2.imdecode(np.frombuffer(encoded, np.uint8), cv2.IMREAD_UNCHANGED)
+        flags = cv2.IMREAD_COLOR if upright else cv2.IMREAD_UNCHANGED
+        image = cv2.imdecode(np.frombuffer(encoded, np.uint8), flags)
         return image if image is None or image.ndim == 2 else cv2.cvtColor(image, cv2.COLOR_BGR2RGB)
     except cv2.error:
         return None
