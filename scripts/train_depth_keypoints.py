@@ -19,8 +19,8 @@ from phspd.learning.depth_net import WEIGHTS_PATH, save_depth_net
 from phspd.learning.depth_net_training import LOSS_NAMES, Samples, Trainer
 from phspd.simulation.depth_samples import make_samples
 
-PEAK_RATE = 3e-3
-STEPS_PER_RENDER = 32
+PEAK_RATE = 2e-3
+STEPS_PER_RENDER = 24
 """With no workers, when one core has to do both."""
 REPORTS = 40
 

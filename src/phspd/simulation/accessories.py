@@ -21,7 +21,7 @@ def random_accessories(
     left, up = unit(joints[16] - joints[17]), unit(joints[12] - joints[0])
     forward = unit(np.cross(left, up))
     props = []
-    if rng.random() < 0.22:
+    if rng.random() < 0.14:
         props.append(_drape(joints, skin, rng))
     if rng.random() < 0.2:  # big hair, a hood or a hat
         centre = joints[15] + rng.uniform(-0.05, 0.12) * up - rng.uniform(0.01, 0.07) * forward

@@ -21,18 +21,19 @@ _ARM_STYLES = {  # forward, out, inward twist, elbow
     "any": (0.2, (-60, -35, -95, 0), (165, 165, 90, 148)),
 }
 _LEG_STYLES = {  # forward, out, outward twist, knee
-    "standing": (0.4, (-10, -7, -10, 0), (18, 14, 30, 22)),
-    "striding": (0.22, (-32, -12, -15, 0), (50, 28, 35, 80)),
+    "standing": (0.34, (-10, -7, -10, 0), (18, 14, 30, 22)),
+    "crossing": (0.1, (-35, -35, -10, 5), (85, -8, 65, 115)),
+    "striding": (0.2, (-32, -12, -15, 0), (50, 28, 35, 80)),
     "knee up": (0.13, (35, -20, -20, 50), (120, 45, 50, 145)),
-    "straight": (0.13, (-50, -20, -20, 0), (110, 75, 50, 25)),
-    "any": (0.12, (-40, -25, -35, 0), (125, 65, 70, 150)),
+    "straight": (0.13, (-60, -20, -20, 0), (110, 75, 50, 25)),
+    "any": (0.1, (-40, -25, -35, 0), (125, 65, 70, 150)),
 }
 _PELVIS_STYLES = {  # bow, turn, lean
-    "upright": (0.55, (-8, 0, -5), (12, 0, 5)),
-    "leaning": (0.2, (-25, 0, -25), (40, 0, 25)),
-    "bent over": (0.12, (25, -25, -35), (105, 25, 35)),
-    "lying": (0.07, (-100, -180, -8), (-75, 180, 8)),
-    "tumbling": (0.06, (-180, -180, -90), (180, 180, 90)),
+    "upright": (0.47, (-8, 0, -5), (12, 0, 5)),
+    "leaning": (0.19, (-25, 0, -25), (40, 0, 25)),
+    "bent over": (0.24, (30, -25, -45), (135, 25, 45)),
+    "lying": (0.06, (-100, -180, -8), (-75, 180, 8)),
+    "tumbling": (0.04, (-180, -180, -90), (180, 180, 90)),
 }
 _MOST_ARM_RAISE = 178
 _ACTION_SHARE = 0.25
@@ -81,8 +82,11 @@ def _drawn(count: int, rng: np.random.Generator) -> np.ndarray:
     limbs.bend_chain(local, limbs.SPINE, effort * (spread(22, 22, 16) + 12 * X))
     limbs.bend_chain(local, limbs.NECK, spread(17, 25, 10))
     arms, legs = _pair(_ARM_STYLES, count, rng), _pair(_LEG_STYLES, count, rng)
-    on_feet = (bow > -30) & (bow < 105) & (np.abs(lean) < 36) & (np.abs(roll) < 26)
+    on_feet = (bow > -30) & (bow < 135) & (np.abs(lean) < 45) & (np.abs(roll) < 25)
+    supporting = rng.choice([LEFT, RIGHT], (count, 1))
+    dangling = on_feet & (bow > 30) & (rng.random((count, 1)) < 0.5)
     for side in (LEFT, RIGHT):
+        arms[side][:, :1] = np.where(dangling, bow + arms[side][:, :1] / 3, arms[side][:, :1])
         raised = np.linalg.norm(arms[side][:, :2], axis=1, keepdims=True)
         arms[side][:, :2] /= np.maximum(raised / _MOST_ARM_RAISE, 1)
         arms[side][:, 3] = arms[side][:, 3].clip(0, 148)
@@ -96,9 +100,13 @@ def _drawn(count: int, rng: np.random.Generator) -> np.ndarray:
 
         hip, knee, ankle, _ = limbs.LEGS[side]
         forward, out, twist, bend = legs[side].T[..., None]
-        # Legs mostly stay under a body that bows or leans.
-        upright = on_feet & (rng.random((count, 1)) < 0.85)
-        forward, out = (forward + upright * bow).clip(-50, 135), out - side * upright * lean
+        # One leg stays under a body that bows or leans; the other may trail behind.
+        free = (supporting != side) & (rng.random((count, 1)) < 0.45)
+        under = on_feet * np.where(free, rng.uniform(-0.3, 0.7, (count, 1)), 1)
+        forward, out = (
+            (forward + under * bow).clip(-60, 135),
+            (out - side * under * lean).clip(-35, 90),
+        )
         local[:, hip] = turn(-forward * X + side * out * Z) @ turn(side * twist * Y)
         local[:, knee] = turn(bend.clip(0, 150) * X)
         flat = (forward - bow - bend).clip(-30, 30) * (rng.random((count, 1)) < 0.6)
