@@ -17,13 +17,11 @@ from phspd.body.girths import measure_body
 from phspd.errors import PhspdError
 from phspd.files import write_json
 from phspd.progress import progress
+from phspd.storage.annotation_record import ANNOTATION_FILE, ANNOTATION_VERSION
 from phspd.storage.images import write_image
 from phspd.storage.labels import LABELS_FILE, Labels, write_labels
 from phspd.storage.rig_file import write_rig
 from phspd.storage.take import Take
-
-ANNOTATION_FILE = "annotation.json"
-ANNOTATION_VERSION = 1
 
 
 @dataclass(frozen=True)

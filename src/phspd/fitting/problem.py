@@ -59,9 +59,8 @@ class Problem:
         return plus(self.parameters[:, None], change).flatten(0, 1)
 
     def acceleration(self) -> Tensor:
-        return (self.timeline.acceleration[..., None] * self.timeline.differences(self.table)).sum(
-            1
-        )
+        differences = self.timeline.differences(self.table)
+        return (self.timeline.acceleration[..., None] * differences).sum(1)
 
     def view_skeletons(self) -> PosedSkeleton:
         return skeleton_of(self.figure, self.view_parameters())
