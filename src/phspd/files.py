@@ -7,11 +7,12 @@ import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from phspd.errors import PhspdError
 
 MAX_TEXT_BYTES = 256 << 20
+Record = TypeVar("Record")
 
 
 @contextmanager
@@ -91,3 +92,19 @@ def require_version(path: Path, found: object, supported: int) -> None:
             f"{path} has format version {found}, and this release reads up to {supported}. "
             "Upgrade phspd."
         )
+
+
+def read_versioned_json(path: Path, supported: int) -> dict[str, Any]:
+    content = read_json(path)
+    require_version(path, content.get("version") if isinstance(content, dict) else None, supported)
+    return content
+
+
+def read_typed_json(path: Path, kind: type[Record], supported: int, remedy: str) -> Record:
+    """A versioned file as a msgspec structure. `remedy` ends the message if it does not fit."""
+    import msgspec  # `phspd info` does without it
+
+    try:
+        return msgspec.convert(read_versioned_json(path, supported), kind, strict=False)
+    except msgspec.ValidationError as error:
+        raise PhspdError(f"{path} is not valid ({error}). {remedy}") from error

@@ -3,10 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 from phspd.geometry.camera import Camera
 from phspd.geometry.rig import Rig
+from phspd.geometry.rigid import vector_to_transform
 from phspd.simulation.settings import StudioSettings
 
 # Deviations on each axis: of a device in the world, and of a Kinect's colour camera within it.
@@ -45,7 +45,5 @@ def _misjudged(camera: Camera, rig: Rig, settings: StudioSettings) -> Camera:
 
 
 def _small_motion(rng: np.random.Generator, metres: float, degrees: float) -> np.ndarray:
-    T = np.eye(4)
-    T[:3, :3] = Rotation.from_rotvec(rng.normal(0, degrees, 3), degrees=True).as_matrix()
-    T[:3, 3] = rng.normal(0, metres, 3)
-    return T
+    turn = np.radians(rng.normal(0, degrees, 3))
+    return vector_to_transform(np.concatenate([turn, rng.normal(0, metres, 3)]))

@@ -12,7 +12,7 @@ import numpy as np
 from filelock import FileLock
 
 from phspd.errors import PhspdError
-from phspd.files import read_json, require_version, write_json
+from phspd.files import read_versioned_json, write_json
 from phspd.storage.labels import LABELS_FILE, Labels, labels_file, read_labels
 
 DECISIONS_FILE = "decisions.json"
@@ -61,9 +61,7 @@ def read_decisions(folder: Path) -> Decisions:
     path = folder / DECISIONS_FILE
     if not path.exists():
         return Decisions()
-    content = read_json(path)
-    version = content.get("version") if isinstance(content, dict) else None
-    require_version(path, version, DECISIONS_VERSION)
+    content = read_versioned_json(path, DECISIONS_VERSION)
     try:
         ranges = sorted(Decision(**entry) for entry in content["ranges"])
         valid = all(tuple(map(type, r)) == (int, int, bool) and r.start < r.stop for r in ranges)

@@ -10,7 +10,7 @@ import cv2
 import numpy as np
 
 from phspd.errors import PhspdError, UnreadableFrameError
-from phspd.files import read_json, require_version, write_bytes, write_json
+from phspd.files import read_json, read_versioned_json, write_bytes, write_json
 from phspd.geometry.mesh import unit
 from phspd.storage.images import read_image, write_image
 from phspd.storage.tables import write_table
@@ -90,12 +90,8 @@ class NormalsFolder:
 
     def description(self) -> dict[str, Any] | None:
         """The content of normals.json, or None for a folder that has none yet."""
-        if not (file := self.path / NORMALS_FILE).exists():
-            return None
-        content = read_json(file)
-        version = content.get("version") if isinstance(content, dict) else None
-        require_version(file, version, NORMALS_VERSION)
-        return content
+        file = self.path / NORMALS_FILE
+        return read_versioned_json(file, NORMALS_VERSION) if file.exists() else None
 
     def describe(self, description: dict[str, Any]) -> None:
         write_json(self.path / NORMALS_FILE, {"version": NORMALS_VERSION, **description})

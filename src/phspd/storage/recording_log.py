@@ -5,8 +5,7 @@ from typing import Any
 
 import msgspec
 
-from phspd.errors import PhspdError
-from phspd.files import read_json, require_version, write_json
+from phspd.files import read_typed_json, write_json
 from phspd.storage.frame_files import RECORDING_LOG
 from phspd.sync.messages import FileName, Plan
 
@@ -41,17 +40,8 @@ class RecordingLog(msgspec.Struct, kw_only=True):
 
 
 def read_log(folder: Path) -> RecordingLog:
-    path = folder / RECORDING_LOG
-    content = read_json(path)
-    require_version(
-        path, content.get("version") if isinstance(content, dict) else None, LOG_VERSION
-    )
-    try:
-        return msgspec.convert(content, RecordingLog)
-    except msgspec.ValidationError as error:
-        raise PhspdError(
-            f"{path} is damaged ({error}). Restore it, or move it away: the MCAP files open alone."
-        ) from error
+    remedy = "Restore it, or move it away: the MCAP files open alone."
+    return read_typed_json(folder / RECORDING_LOG, RecordingLog, LOG_VERSION, remedy)
 
 
 def write_log(folder: Path, log: RecordingLog) -> None:

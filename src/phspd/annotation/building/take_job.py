@@ -10,7 +10,8 @@ from phspd.annotation.building.inputs import content_of, evidence_files
 from phspd.annotation.building.planning import TakeJob
 from phspd.annotation.building.state import STATE_FILE, TakeState
 from phspd.errors import PhspdError
-from phspd.files import read_json, write_json
+from phspd.files import write_json
+from phspd.storage.annotation_record import ANNOTATION_FILE, read_annotation_record
 from phspd.storage.arrays import read_arrays
 from phspd.storage.dataset.checksums import describe_file
 from phspd.storage.dataset.layout import ORIGIN_FILE, WORK_FOLDER
@@ -61,7 +62,7 @@ def _job_digest(job: TakeJob, decisions: Decisions) -> str:
 
 
 def _annotate(job: TakeJob, state: TakeState) -> None:
-    from phspd.annotation.annotate import ANNOTATION_FILE, annotate
+    from phspd.annotation.annotate import annotate
 
     take, folder = job.source.open(), job.folder
     if state.evidence_stamp != job.evidence.times:
@@ -77,7 +78,7 @@ def _annotate(job: TakeJob, state: TakeState) -> None:
         body = job.annotation.body  # it and the take may have moved
         places = {"take": str(take.path.resolve()), "name": take.name}
         places |= {"body": str(body.resolve())} if body else {}
-        write_json(folder / ANNOTATION_FILE, read_json(folder / ANNOTATION_FILE) | places)
+        write_json(folder / ANNOTATION_FILE, read_annotation_record(folder) | places)
     else:
         annotate(take, folder, job.annotation)
         state.annotated = True
@@ -109,7 +110,6 @@ def _pack(job: TakeJob, state: TakeState, decisions: Decisions) -> Pack:
 
 
 def _fuse_and_pack(job: TakeJob, labels: Labels) -> tuple[Pack, list[str]]:
-    from phspd.annotation.annotate import ANNOTATION_FILE
     from phspd.annotation.building.blurring import FaceBlur
     from phspd.annotation.building.packing import Packer, fused_surfaces
     from phspd.annotation.normals.fusion import NormalFusion
@@ -119,7 +119,7 @@ def _fuse_and_pack(job: TakeJob, labels: Labels) -> tuple[Pack, list[str]]:
     folder, take = job.folder, job.source.open()
     take.rig = read_rig(folder)  # as the annotation corrected it
     body = body_for_labels(labels.body_model, job.annotation.body)
-    record = read_json(folder / ANNOTATION_FILE)
+    record = read_annotation_record(folder)
     if labels.accepted.any():
         write_normals(NormalFusion(take, labels, body, job.normals, record["lags_s"]), folder)
     frame_betas = read_arrays(folder / LABELS_FILE, {"frame_betas"}).get("frame_betas")

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 
@@ -12,10 +12,10 @@ from phspd.annotation.export.clip import Clip, interpolate, upright_transform
 from phspd.annotation.export.formats import ExportOptions
 from phspd.body.loading import body_for_labels
 from phspd.errors import PhspdError
-from phspd.files import read_json, require_version
 from phspd.geometry.camera import Camera
 from phspd.geometry.rig import Rig
 from phspd.progress import progress
+from phspd.storage.annotation_record import ANNOTATION_FILE, read_annotation_record
 from phspd.storage.decisions import read_reviewed_labels
 from phspd.storage.finding import is_folder_take
 from phspd.storage.labels import labels_file
@@ -25,8 +25,6 @@ from phspd.storage.summary import describe_ranges, frame_ranges
 from phspd.storage.tables import write_table
 from phspd.storage.take import Take
 
-RECORD_FILE = "annotation.json"
-RECORD_VERSION = 1
 MAX_ROWS = 1_000_000
 FRAMES_PER_BATCH = 64
 
@@ -43,7 +41,7 @@ class Source:
         if not len(self.labels):
             has = describe_ranges(frame_ranges(self.whole_take.frame)) or "none"
             raise PhspdError(f"{self.path} has no frame to export. Its frames are: {has}.")
-        self._record = read_record(self.path.with_name(RECORD_FILE))
+        self._record = read_annotation_record(self.path.parent)
         self.body_file = options.body or self._recorded_path("body", "--body FILE")
         self.body = body_for_labels(self.labels.body_model, self.body_file)
         if len(self.labels.betas) > self.body.num_betas or (
@@ -84,7 +82,7 @@ class Source:
         path = self.options.take or self._recorded_path("take", "--from TAKE")
         if path is None and not is_folder_take(self.path.parent):
             raise PhspdError(
-                f"This format needs the take's images, and no {RECORD_FILE} beside {self.path} "
+                f"This format needs the take's images, and no {ANNOTATION_FILE} beside {self.path} "
                 "says where they are. Give the take with --from TAKE."
             )
         name = self.options.take_name or self._record.get("name")
@@ -164,16 +162,6 @@ class Source:
                 f"Give its new place with {option}."
             )
         return path
-
-
-def read_record(path: Path) -> dict[str, Any]:
-    if not path.exists():
-        return {}
-    record = read_json(path)
-    require_version(
-        path, record.get("version") if isinstance(record, dict) else None, RECORD_VERSION
-    )
-    return record
 
 
 def gaps_table(out: Path) -> Path:

@@ -3,16 +3,14 @@
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 
-from phspd.annotation.annotate import ANNOTATION_FILE, ANNOTATION_VERSION
 from phspd.annotation.normals.fusion import NormalFusion
 from phspd.annotation.normals.settings import NormalSettings
 from phspd.body.loading import body_for_labels
 from phspd.errors import PhspdError
-from phspd.files import read_json, require_version
+from phspd.storage.annotation_record import read_annotation_record
 from phspd.storage.decisions import read_reviewed_labels
 from phspd.storage.labels import labels_file
 from phspd.storage.opening import open_take
@@ -36,7 +34,7 @@ def open_fusion(
     """`labels` is a labels folder or file. The folder's corrected rig, body and lags are used."""
     take, file = Path(take), labels_file(Path(labels))
     fitted = read_reviewed_labels(file)
-    record = _read_record(file.parent / ANNOTATION_FILE)
+    record = read_annotation_record(file.parent)
     if name is None and is_phspd_root(take):
         name = record.get("name")
     if body is None and record.get("body") and Path(record["body"]).exists():
@@ -53,15 +51,6 @@ def open_fusion(
         opened = open_take(take, name, rig)
     model = body_for_labels(fitted.body_model, body)
     return NormalFusion(opened, fitted, model, settings, record.get("lags_s"), devices)
-
-
-def _read_record(path: Path) -> dict[str, Any]:
-    if not path.exists():
-        return {}
-    record = read_json(path)
-    version = record.get("version") if isinstance(record, dict) else None
-    require_version(path, version, ANNOTATION_VERSION)
-    return record
 
 
 def _with_other_cameras(annotated: Take, path: Path, name: str | None) -> Take:

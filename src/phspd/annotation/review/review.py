@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 from phspd.annotation.export.formats import ExportOptions
-from phspd.annotation.export.source import RECORD_FILE, Source, read_record
+from phspd.annotation.export.source import Source
 from phspd.annotation.review.finding import find_labels, moved_take
 from phspd.annotation.review.scene import Scene
 from phspd.annotation.review.verdicts import DOUBTFUL, Verdicts, read_verdicts
 from phspd.errors import PhspdError
 from phspd.progress import progress
+from phspd.storage.annotation_record import read_annotation_record
 from phspd.storage.decisions import Decisions, decide, read_decisions
 from phspd.storage.labels import LABELS_FILE
 
@@ -80,7 +81,7 @@ class Review:
         }
         self._cached_scene.cache_clear()  # so that a reload finds a disk that was plugged in
         try:
-            record = read_record(folder / RECORD_FILE)
+            record = read_annotation_record(folder)
             content["notes"] = [*record.get("notes", []), *record.get("problems", [])]
             scene = self._scene(number)
             content["scene"], problem = scene.describe(), scene.problem
@@ -130,7 +131,7 @@ class Review:
 
     def _take_path(self, folder: Path) -> Path | None:
         """None where annotation.json is right. Among many takes, only some may have moved."""
-        recorded = str(read_record(folder / RECORD_FILE).get("take") or "")
+        recorded = str(read_annotation_record(folder).get("take") or "")
         in_place = recorded and os.path.exists(folder / recorded)  # noqa: PTH110 (never raises)
         if self._options.takes is None or (in_place and len(self.found) > 1):
             return None

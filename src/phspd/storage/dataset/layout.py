@@ -9,7 +9,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from phspd.errors import PhspdError
-from phspd.files import read_json, require_version, write_json
+from phspd.files import read_versioned_json, write_json
 from phspd.storage.frame_files import visible_names
 
 DATASET_VERSION = 1
@@ -83,9 +83,7 @@ def _claim(dataset: Path, origin: str) -> None:
     path = dataset / WORK_FOLDER / ORIGIN_FILE
     if not path.exists():
         write_json(path, {"version": DATASET_VERSION, "origin": origin})
-    content = read_json(path)
-    content = content if isinstance(content, dict) else {}
-    require_version(path, content.get("version"), DATASET_VERSION)
+    content = read_versioned_json(path, DATASET_VERSION)
     if content.get("origin") != origin:
         raise PhspdError(
             f"{dataset} was made by `phspd {content.get('origin')}`, and `phspd {origin}` would "

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 
 from phspd.errors import PhspdError
-from phspd.files import read_json, require_version
+from phspd.files import read_typed_json
 from phspd.geometry.camera import Camera, CameraKind
 from phspd.storage.dataset.layout import DATASET_FILE, DATASET_VERSION
 from phspd.storage.normal_maps import Box
@@ -111,13 +111,7 @@ class Manifest(Struct, frozen=True):
 
 
 def read_record(path: Path, kind: type[Stored]) -> Stored:
-    content = read_json(path)
-    version = content.get("version") if isinstance(content, dict) else None
-    require_version(path, version, DATASET_VERSION)
-    try:
-        return msgspec.convert(content, kind)
-    except msgspec.ValidationError as error:
-        raise PhspdError(f"{path} is damaged ({error}). Restore it, or build again.") from error
+    return read_typed_json(path, kind, DATASET_VERSION, "Restore it, or build again.")
 
 
 def read_manifest(dataset: Path) -> Manifest:
