@@ -12,6 +12,25 @@ import typer
 from phspd.cli import commands
 from phspd.errors import PhspdError
 
+WORKFLOW = {
+    "Try it": ("demo", "simulate"),
+    "Record": ("node", "doctor", "record", "collect", "info"),
+    "Calibrate": ("board", "calibrate", "rig"),
+    "Label": ("annotate", "normals", "review", "export", "build", "dataset"),
+    "Benchmark": (
+        "synthesize",
+        "train",
+        "predict",
+        "score",
+        "score-groups",
+        "compare",
+        "leaderboard",
+        "official",
+    ),
+    "Analyse images": ("polar", "measure"),
+}
+"""The sections of `phspd --help`."""
+
 
 def _show_version(wanted: bool) -> None:
     if wanted:
@@ -33,7 +52,20 @@ def build_app() -> typer.Typer:
     app.callback()(_root)
     for module in pkgutil.iter_modules(commands.__path__):
         importlib.import_module(f"{commands.__name__}.{module.name}").register(app)
+    _arrange_help(app)
     return app
+
+
+def _arrange_help(app: typer.Typer) -> None:
+    sections = {name: section for section, names in WORKFLOW.items() for name in names}
+    for command in app.registered_commands:
+        assert command.callback is not None
+        command.name = command.name or command.callback.__name__.replace("_", "-")
+        command.rich_help_panel = sections.get(command.name)
+    for group in app.registered_groups:
+        group.rich_help_panel = sections.get(str(group.name))
+    places = {name: place for place, name in enumerate(sections)}
+    app.registered_commands.sort(key=lambda command: places.get(str(command.name), len(places)))
 
 
 def main(arguments: list[str] | None = None) -> None:

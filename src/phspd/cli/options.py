@@ -5,21 +5,30 @@ from typing import Annotated
 
 import typer
 
+from phspd.annotation.building.settings import ColorViews
 from phspd.annotation.settings import Keypoints, Recipe
+from phspd.benchmark.tasks import Part
 from phspd.errors import PhspdError
 
 TakeArgument = Annotated[
     Path, typer.Argument(metavar="TAKE", help="A take's folder, a PHSPD root or a recording.")
 ]
+DatasetArgument = Annotated[Path, typer.Argument(metavar="DATASET", help="A dataset's folder.")]
+DatasetOut = Annotated[Path, typer.Option(metavar="DATASET", help="The dataset's folder.")]
+ConfigArgument = Annotated[Path, typer.Argument(metavar="CONFIG", help="The rig's TOML file.")]
 TakeName = Annotated[
-    str | None, typer.Option("--take", metavar="NAME", help="The sequence in a PHSPD root.")
+    str | None,
+    typer.Option("--take", metavar="NAME", help="Which one, where the folder holds several."),
 ]
 RigFile = Annotated[
-    Path | None, typer.Option("--rig", help="A calibration to use in place of the take's own.")
+    Path | None,
+    typer.Option("--rig", metavar="FILE", help="A calibration to use in place of the take's own."),
 ]
 BodyFile = Annotated[
     Path | None,
-    typer.Option("--body", help="An SMPL .pkl or .npz to use in place of the open body."),
+    typer.Option(
+        "--body", metavar="FILE", help="An SMPL .pkl or .npz to use in place of the open body."
+    ),
 ]
 Frames = Annotated[
     str | None,
@@ -43,6 +52,24 @@ KeypointChoice = Annotated[
 ]
 OpenPoseModels = Annotated[
     Path | None, typer.Option(metavar="DIR", help="OpenPose's models, for --keypoints openpose.")
+]
+CameraWait = Annotated[float, typer.Option(min=0, help="Seconds to wait for the cameras.")]
+WorkerCount = Annotated[
+    int | None,
+    typer.Option(min=0, help="Local processes: by default one a core; 0 works in this one."),
+]
+Scheduler = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")
+]
+ColorChoice = Annotated[
+    ColorViews, typer.Option(case_sensitive=False, help="Which colour views to pack.")
+]
+PartChoice = Annotated[
+    Part, typer.Option(case_sensitive=False, help="Choose settings on `validation`, never `test`.")
+]
+SplitFile = Annotated[
+    Path | None,
+    typer.Option("--split", metavar="FILE", help="A CSV of subject,part for a split of your own."),
 ]
 
 

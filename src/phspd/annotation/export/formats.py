@@ -31,7 +31,7 @@ class ExportOptions:
     take: Path | None = None
     """Where the take is, if it has moved since it was annotated."""
     take_name: str | None = None
-    """Its name there, if that is a PHSPD root; by default the one in annotation.json."""
+    """Its name in a dataset, or in a PHSPD root; there by default the one in annotation.json."""
     rig: Path | None = None
     """By default the rig.json beside the labels."""
     name: str | None = None

@@ -1,4 +1,4 @@
-"""phspd board"""
+"""`phspd board`"""
 
 from pathlib import Path
 from typing import Annotated

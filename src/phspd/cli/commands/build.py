@@ -5,26 +5,15 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from phspd.annotation.building.settings import BuildSettings, ColorViews, Compute
+from phspd.annotation.building.settings import BuildSettings, Compute
 from phspd.annotation.normals.settings import NormalSettings
 from phspd.annotation.settings import AnnotationSettings, Recipe
 from phspd.cli import options
+from phspd.cli.output import print_notes
 from phspd.text import align_columns, printable
 
 if TYPE_CHECKING:
     from phspd.annotation.building.report import BuildReport
-
-DatasetOut = Annotated[Path, typer.Option(metavar="DATASET", help="The dataset's folder.")]
-WorkerCount = Annotated[
-    int | None,
-    typer.Option(min=0, help="Local processes: by default one a core; 0 works in this one."),
-]
-Scheduler = Annotated[
-    str | None, typer.Option(metavar="ADDRESS", help="Use this Dask scheduler's workers.")
-]
-ColorChoice = Annotated[
-    ColorViews, typer.Option(case_sensitive=False, help="Which colour views to pack.")
-]
 
 
 def register(app: typer.Typer) -> None:
@@ -35,7 +24,7 @@ def build(
     takes: Annotated[
         Path, typer.Argument(metavar="TAKES", help="A folder of takes, or a PHSPD root.")
     ],
-    out: DatasetOut,
+    out: options.DatasetOut,
     subjects: Annotated[
         Path | None,
         typer.Option(metavar="CSV", help="Gender, body and consent. By default subjects.csv."),
@@ -48,9 +37,9 @@ def build(
         Path | None,
         typer.Option(metavar="TOML", help="Name, licence and so on. By default about.toml."),
     ] = None,
-    color: ColorChoice = "all",
-    workers: WorkerCount = None,
-    scheduler: Scheduler = None,
+    color: options.ColorChoice = "all",
+    workers: options.WorkerCount = None,
+    scheduler: options.Scheduler = None,
     names: Annotated[
         list[str] | None,
         typer.Option("--take", metavar="NAME", help="Make the dataset of only these takes."),
@@ -95,8 +84,7 @@ def report(result: "BuildReport", out: Path) -> None:
     from phspd.annotation.building.report import failures_file
 
     skips = (f"{take} is skipped: {reason}." for take, reason in result.skipped.items())
-    for note in (*skips, *result.notes):
-        typer.echo(f"Note: {printable(note)}", err=True)
+    print_notes((*skips, *result.notes))
     manifest = result.manifest
     frames = sum(pack.frames for pack in manifest.takes)
     typer.echo(f"Takes built: {len(result.built)}. Up to date: {result.up_to_date}.")

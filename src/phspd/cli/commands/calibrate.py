@@ -1,12 +1,12 @@
-"""phspd calibrate"""
+"""`phspd calibrate`"""
 
-import json
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from phspd.cli.options import AsJson, Devices, Frames, TakeName, parse_frames, parse_names
+from phspd.cli.output import print_json, print_notes
 
 
 def register(app: typer.Typer) -> None:
@@ -61,12 +61,11 @@ def calibrate(
     pattern, wanted = parse_board(board), parse_frames(frames)
     footage = open_footage(path, take, parse_names(devices))
     result = calibrate_take(footage, pattern, intrinsics, wanted, fit_lags, max_frames, True)
-    for note in save_rig(out, result.rig):
-        typer.echo(f"Note: {note}", err=True)
+    print_notes(save_rig(out, result.rig))
     report, picture = out.with_suffix(".report.json"), out.with_suffix(".report.png")
     write_json(report, result.report.to_json())
     write_image(picture, draw_calibration(result))
     if as_json:
-        typer.echo(json.dumps(result.report.to_json(), indent=2))
+        print_json(result.report.to_json())
     else:
         typer.echo(f"{result.report}\nWrote {out}, {report.name} and {picture.name}")

@@ -1,6 +1,5 @@
 """`phspd compare`"""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -8,7 +7,7 @@ from typing import Annotated
 import typer
 
 from phspd.cli.options import AsJson, Frames, parse_frames
-from phspd.text import printable
+from phspd.cli.output import print_json, print_notes
 
 
 def register(app: typer.Typer) -> None:
@@ -33,10 +32,9 @@ def compare(
     found = compare_labels(truth, other, parse_frames(frames), partial)
     if as_json:
         content = asdict(found)
-        typer.echo(json.dumps(content.pop("metrics") | content, indent=2))
+        print_json(content.pop("metrics") | content)
     else:
         typer.echo(f"{found.frames} frames, {len(found.by_joint_mm)} joints")
         typer.echo("\n".join(metric_lines("pose", found.metrics, found.intervals)))
         typer.echo(f"Worst frames: {', '.join(map(str, found.worst_frames))}")
-    for message in found.messages:
-        typer.echo(f"Note: {printable(message)}", err=True)
+    print_notes(found.messages)

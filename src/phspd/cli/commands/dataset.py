@@ -6,11 +6,17 @@ from typing import Annotated
 import typer
 
 from phspd.annotation.building.settings import Compute
-from phspd.cli.commands.build import ColorChoice, DatasetOut, Scheduler, WorkerCount, report
+from phspd.cli.commands.build import report
+from phspd.cli.options import (
+    ColorChoice,
+    DatasetArgument,
+    DatasetOut,
+    Scheduler,
+    WorkerCount,
+)
+from phspd.cli.output import print_lines
 from phspd.errors import PhspdError
 from phspd.text import align_columns, printable
-
-DatasetArgument = Annotated[Path, typer.Argument(metavar="DATASET", help="A dataset's folder.")]
 
 
 def register(app: typer.Typer) -> None:
@@ -34,7 +40,7 @@ def info(dataset: DatasetArgument) -> None:
         f"Fingerprint {manifest.fingerprint}",
         *align_columns([SUBJECT_COLUMNS, *subject_table(manifest.takes)]),
     ]
-    typer.echo("\n".join(map(printable, lines)))
+    print_lines(lines)
 
 
 def verify(dataset: DatasetArgument) -> None:

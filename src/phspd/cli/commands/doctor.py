@@ -1,13 +1,13 @@
-"""phspd doctor"""
+"""`phspd doctor`"""
 
-import json
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from phspd.cli.options import AsJson
+from phspd.cli.options import AsJson, CameraWait, ConfigArgument
+from phspd.cli.output import print_json
 
 _COLORS = {"ok": "green", "warning": "yellow", "failed": "red"}
 
@@ -17,11 +17,11 @@ def register(app: typer.Typer) -> None:
 
 
 def doctor(
-    config: Annotated[Path, typer.Argument(metavar="CONFIG", help="The rig's TOML file.")],
+    config: ConfigArgument,
     picture: Annotated[
         Path | None, typer.Option(metavar="FILE.jpg", help="Save a picture of all views.")
     ] = None,
-    wait: Annotated[float, typer.Option(min=0, help="Seconds to wait for the cameras.")] = 20.0,
+    wait: CameraWait = 20.0,
     as_json: AsJson = False,
 ) -> None:
     """Check a rig's SDKs, cameras, clocks, brightness and disks. Exits with 1 if any fails."""
@@ -34,7 +34,7 @@ def doctor(
     with Master(read_config(config)) as master:
         findings = examine(master, wait)
         if as_json:
-            typer.echo(json.dumps({"findings": [asdict(each) for each in findings]}, indent=2))
+            print_json({"findings": [asdict(each) for each in findings]})
         for each in [] if as_json else findings:
             verdict = typer.style(f"{each.verdict:8}", _COLORS[each.verdict])
             typer.echo(f"{verdict}{each.subject}, {each.check}: {each.detail}")

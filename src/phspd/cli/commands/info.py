@@ -1,13 +1,12 @@
-"""phspd info"""
+"""`phspd info`"""
 
-import json
-from pathlib import Path
 from typing import Any
 
 import typer
 
 from phspd.cli.options import AsJson, RigFile, TakeArgument, TakeName
-from phspd.text import align_columns, printable
+from phspd.cli.output import print_json, print_lines
+from phspd.text import align_columns
 
 
 def register(app: typer.Typer) -> None:
@@ -23,19 +22,17 @@ def info(
     from phspd.storage.summary import summarise_take
 
     names = [found.key for found in find_takes(path)] if take is None else []
-    if len(names) > 1:
-        typer.echo(json.dumps({"takes": names}, indent=2) if as_json else _listing(path, names))
+    summary = {"takes": names} if len(names) > 1 else summarise_take(open_take(path, take, rig))
+    if as_json:
+        print_json(summary)
+    elif len(names) > 1:
+        heading = f"{path} holds {len(names)} takes. Choose one with --take."
+        print_lines([heading, *(f"  {name}" for name in names)])
     else:
-        summary = summarise_take(open_take(path, take, rig))
-        typer.echo(json.dumps(summary, indent=2) if as_json else _report(summary))
+        print_lines(_report(summary))
 
 
-def _listing(path: Path, names: list[str]) -> str:
-    heading = f"{path} holds {len(names)} takes. Choose one with --take."
-    return "\n".join([heading, *(f"  {printable(name)}" for name in names)])
-
-
-def _report(summary: dict[str, Any]) -> str:
+def _report(summary: dict[str, Any]) -> list[str]:
     from phspd.storage.summary import describe_gaps, describe_ranges
 
     span = f" ({summary['first_frame']} to {summary['last_frame']})" if summary["frames"] else ""
@@ -54,4 +51,4 @@ def _report(summary: dict[str, Any]) -> str:
         )
         size, counts = f"{c['width']}x{c['height']}", (str(c["frames"]), str(c["timestamps"]))
         table.append((c["name"], c["kind"], c["device"], size, *counts, keypoints, missing))
-    return "\n".join(map(printable, [*lines, "", *align_columns(table), *describe_gaps(summary)]))
+    return [*lines, "", *align_columns(table), *describe_gaps(summary)]

@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from phspd.text import align_columns, printable
+from phspd.cli.output import print_lines
+from phspd.text import align_columns
 
 
 def register(app: typer.Typer) -> None:
@@ -26,6 +27,5 @@ def leaderboard(
     for board in write_leaderboard(results, out):
         table = board_table(board)
         brief = [row[: table.text_columns + 2] for row in (table.header, *table.rows)]
-        lines = [table.title, table.note, *align_columns(brief), ""]
-        typer.echo("\n".join(map(printable, lines)))
+        print_lines([table.title, table.note, *align_columns(brief), ""])
     typer.echo(f"Open {out / PAGE}")

@@ -1,9 +1,12 @@
-"""phspd node"""
+"""`phspd node`"""
 
-from pathlib import Path
 from typing import Annotated
 
 import typer
+
+from phspd.cli.options import (
+    ConfigArgument,
+)
 
 
 def register(app: typer.Typer) -> None:
@@ -11,7 +14,7 @@ def register(app: typer.Typer) -> None:
 
 
 def node(
-    config: Annotated[Path, typer.Argument(metavar="CONFIG", help="The rig's TOML file.")],
+    config: ConfigArgument,
     host: Annotated[
         str | None,
         typer.Option(help="Which host this is. By default, the one with this computer's address."),

@@ -2,12 +2,13 @@
 
 from collections import Counter
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated
 
 import typer
 
 from phspd.annotation.normals.settings import NormalSettings
 from phspd.cli import options
+from phspd.cli.output import print_notes
 from phspd.errors import PhspdError
 
 SHOWN_REASONS = 5
@@ -23,10 +24,7 @@ def normals(
         Path, typer.Option(metavar="DIR", help="The folder that `phspd annotate` wrote.")
     ],
     out: Annotated[Path, typer.Option(metavar="DIR", help="The folder for the results.")],
-    recipe: Annotated[
-        Literal["tuned", "paper"],
-        typer.Option(help="`paper` is the method released with PHSPD, for comparison."),
-    ] = NormalSettings.recipe,
+    recipe: options.RecipeChoice = NormalSettings.recipe,
     camera: Annotated[
         str | None, typer.Option(metavar="NAME", help="The target, if not the polarization camera.")
     ] = None,
@@ -50,10 +48,9 @@ def normals(
 
     fusion = open_fusion(take, labels, settings, name=name, rig=rig, devices=names, body=body)
     report = write_normals(fusion, out, wanted, show_progress=True)
-    for problem in report.problems[:SHOWN_REASONS]:
-        typer.echo(f"Note: {problem}", err=True)
+    print_notes(report.problems[:SHOWN_REASONS])
     if (more := len(report.problems) - SHOWN_REASONS) > 0:
-        typer.echo(f"Note: {more} more damaged images are listed in {out / 'records'}.", err=True)
+        print_notes([f"{more} more damaged images are listed in {out / 'records'}."])
     count = len(report.written)
     kept = f", kept {len(report.kept)} from an earlier run" if report.kept else ""
     typer.echo(

@@ -13,6 +13,10 @@ if TYPE_CHECKING:
     import numpy as np
 
 
+def register(app: typer.Typer) -> None:
+    app.command()(polar)
+
+
 def polar(
     image: Annotated[
         list[Path],
@@ -134,7 +138,3 @@ def _numbers(option: str, text: str, example: str) -> list[float]:
     if len(numbers) != len(separator.split(example)) or not all(0 <= n < math.inf for n in numbers):
         raise PhspdError(f"Cannot read {option} '{text}'. Write it as {example}.")
     return numbers
-
-
-def register(app: typer.Typer) -> None:
-    app.command()(polar)

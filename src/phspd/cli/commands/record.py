@@ -1,4 +1,4 @@
-"""phspd record and phspd collect"""
+"""`phspd record` and `phspd collect`"""
 
 from contextlib import ExitStack
 from functools import partial
@@ -7,6 +7,10 @@ from typing import Annotated, Literal
 
 import typer
 
+from phspd.cli.options import (
+    CameraWait,
+    ConfigArgument,
+)
 from phspd.errors import PhspdError
 
 SIMULATED_WAIT_S = 120.0
@@ -51,7 +55,7 @@ def record(
     preview: Annotated[
         bool, typer.Option("--preview", help="Show all views in a browser.")
     ] = False,
-    wait: Annotated[float, typer.Option(min=0, help="Seconds to wait for the cameras.")] = 20.0,
+    wait: CameraWait = 20.0,
 ) -> None:
     """Record a take from every node of a rig, and collect it into one folder."""
     import webbrowser
@@ -93,7 +97,7 @@ def record(
 
 
 def collect(
-    config: Annotated[Path, typer.Argument(metavar="CONFIG", help="The rig's TOML file.")],
+    config: ConfigArgument,
     takes: Annotated[Path, typer.Argument(metavar="TAKES", help="A take, or a folder of takes.")],
     verify: Annotated[
         bool, typer.Option("--verify", help="Also compare collected takes with the nodes' copies.")

@@ -1,4 +1,4 @@
-"""phspd review"""
+"""`phspd review`"""
 
 import time
 from contextlib import suppress

@@ -1,4 +1,4 @@
-"""phspd rig"""
+"""`phspd rig`"""
 
 from enum import StrEnum
 from pathlib import Path
@@ -6,6 +6,7 @@ from typing import Annotated
 
 import typer
 
+from phspd.cli.output import print_lines, print_notes
 from phspd.errors import PhspdError
 
 Unit = StrEnum("Unit", ["m", "cm", "mm"])
@@ -39,7 +40,7 @@ def rig(
     from phspd.storage.calibration_formats.writing import save_rig
     from phspd.storage.rig_checks import check_rig
     from phspd.storage.rig_file import read_rig
-    from phspd.text import align_columns, printable
+    from phspd.text import align_columns
 
     if any(pair.count("=") != 1 for pair in rename or ()):
         raise PhspdError("Write each --rename as OLD=NEW, such as cam_0=kinect1_color.")
@@ -50,8 +51,7 @@ def rig(
         focal = f"{c.K[0, 0]:.1f}" if c.has_intrinsics else "-"
         position = " ".join(f"{axis:z6.3f}" for axis in c.position) if loaded.calibrated else "-"
         rows.append((c.name, c.kind, c.device, f"{c.width}x{c.height}", focal, position))
-    typer.echo("\n".join(map(printable, align_columns(rows))))
+    print_lines(align_columns(rows))
     if out is not None:
-        for note in save_rig(out, loaded):
-            typer.echo(f"Note: {note}", err=True)
+        print_notes(save_rig(out, loaded))
         typer.echo(f"Wrote {out}")

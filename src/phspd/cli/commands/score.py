@@ -5,18 +5,16 @@ from typing import Annotated
 
 import typer
 
-from phspd.benchmark.tasks import METRICS, Part
-from phspd.cli.commands.dataset import DatasetArgument
-from phspd.cli.options import AsJson, BodyFile, parse_names
-from phspd.text import printable
-
-PartChoice = Annotated[
-    Part, typer.Option(case_sensitive=False, help="Choose settings on `validation`, never `test`.")
-]
-SplitFile = Annotated[
-    Path | None,
-    typer.Option("--split", metavar="FILE", help="A CSV of subject,part for a split of your own."),
-]
+from phspd.benchmark.tasks import METRICS
+from phspd.cli.options import (
+    AsJson,
+    BodyFile,
+    DatasetArgument,
+    PartChoice,
+    SplitFile,
+    parse_names,
+)
+from phspd.cli.output import print_json, print_lines, print_notes
 
 
 def register(app: typer.Typer) -> None:
@@ -40,8 +38,6 @@ def score(
     as_json: AsJson = False,
 ) -> None:
     """Check a submission and score it, with intervals and breakdowns."""
-    import json
-
     import msgspec
 
     from phspd.benchmark.result import require_result_path, write_result
@@ -60,10 +56,9 @@ def score(
         show_progress=True,
     )
     if as_json:
-        typer.echo(json.dumps(msgspec.to_builtins(result), indent=2))
+        print_json(msgspec.to_builtins(result))
     else:
-        typer.echo("\n".join(map(printable, result_lines(result))))
-    for message in result.messages:
-        typer.echo(f"Note: {printable(message)}", err=True)
+        print_lines(result_lines(result))
+    print_notes(result.messages)
     if out is not None:
         write_result(out, result)

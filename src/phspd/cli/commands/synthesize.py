@@ -6,7 +6,9 @@ from typing import Annotated
 import typer
 
 from phspd.benchmark.synthetic.settings import SIZES, Polarization, SizeName, SynthesisSettings
-from phspd.cli.commands.build import WorkerCount
+from phspd.cli.options import (
+    WorkerCount,
+)
 
 
 def register(app: typer.Typer) -> None:
