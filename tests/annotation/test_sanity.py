@@ -177,3 +177,18 @@ def test_real_people_pass_unless_mirrored(data, person):
     take = open_take(data / "real-people" / person, devices=["kinect0", "kinect3", "kinect5"])
     assert check(take) == []
     assert_blamed(Spoiled(take, "", mirror), "mirrored")
+
+
+def test_a_camera_that_misses_the_person_is_not_blamed_for_its_depth_unit():
+    class FindsOnlyShrunkenPeople(FileKeypoints):
+        """As a network may, in a pose that it does not know."""
+
+        def detections(self, frames, depths):
+            *others, last = super().detections(frames, depths)
+            camera = self.cameras[-1]
+            share = depths[0][camera.name].max() / take.depth(camera, 0).max()
+            return [*others, last if 0.4 < share < 0.6 else [people[:0] for people in last]]
+
+    take = Spoiled(Staged(Rig(ring().of_kind("depth")), "depth"), "k1", moved(0.8))
+    with pytest.raises(PhspdError, match="do not meet on one person"):
+        check_take(take, FindsOnlyShrunkenPeople(take), take.frames)

@@ -110,7 +110,9 @@ def _skeletons_meet(apart: np.ndarray) -> bool:
     own_was, own_now = np.nan_to_num(mean_of_known(apart[:, changed & own], 1))
     was, now = apart[:, changed & ~own]
     if not len(was):
-        return own_now < min(AGREE_M / 2, 0.5 * own_was - 0.025)
+        # Someone whom the correction conjures up, where no other camera sees them, proves nothing.
+        alone = (_best_match(apart[1])[changed.diagonal()] >= DISAGREE_M).any()
+        return not alone and own_now < min(AGREE_M / 2, 0.5 * own_was - 0.025)
     # Half of the pairs are enough, since a second camera may have a fault too.
     if np.mean(now < np.minimum(AGREE_M, 0.5 * was - 0.02)) >= 0.5:
         return True
@@ -123,7 +125,8 @@ def _skeletons_meet(apart: np.ndarray) -> bool:
 def _surfaces_meet(apart: np.ndarray, through: np.ndarray) -> bool:
     """From (2, C, C) distances and shares seen through, before and after a correction."""
     changed = np.abs(through[0] - through[1]) > 0
-    if not changed.any() or np.mean(apart[1, changed]) >= DISAGREE_M:
+    # Shrunken depth is never seen through, so the corrected views must also share a person.
+    if not changed.any() or not mean_of_known(apart[1, changed], 0) < DISAGREE_M:
         return False
     was, now = through[:, changed]
     all_better = now.mean() < min(0.25, 0.4 * was.mean(), was.mean() - 0.08)
