@@ -34,8 +34,8 @@ from phspd.simulation.truth import read_truth
 from phspd.storage.opening import open_take
 
 SOURCES = ("files", "depth")
-PAPER_FRAMES = 6
-"""Of each take, since the paper's recipe is slow and treats frames separately."""
+PAPER_FRAMES = 4
+"""In each of two runs of each take, since the paper's recipe is slow."""
 
 
 def run(take, **settings):
@@ -52,10 +52,9 @@ def accuracy():
     rows = {}
     print("mm: tuned with files, tuned from depth, paper with files")
     for name, path in pooled_takes().items():
-        frames = open_take(path).frames
-        sparse = open_take(path)
-        sparse.frames = frames[np.linspace(0, len(frames) - 1, PAPER_FRAMES).astype(int)]
-        paper = joint_errors_mm(path, run(sparse, recipe="paper").labels).mean(1)
+        count = len(open_take(path).frames)
+        runs = [range(start, start + PAPER_FRAMES) for start in (count // 4, 3 * count // 4)]
+        paper = np.concatenate([errors(path, recipe="paper", frames=frames) for frames in runs])
         rows[name] = [*(errors(path, keypoints=source) for source in SOURCES), paper]
         print(f"{name:12}", *(f"{column.mean():6.1f}" for column in rows[name]), flush=True)
     for title, column in zip((*SOURCES, "paper"), zip(*rows.values(), strict=True), strict=True):

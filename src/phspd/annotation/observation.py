@@ -3,7 +3,7 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 import numpy as np
@@ -31,8 +31,8 @@ class Observation:
 
     def only(self, row: int) -> "Observation":
         rows = slice(row, row + 1)
-        arrays = {k: v[rows] for k, v in vars(self.keypoints).items() if isinstance(v, np.ndarray)}
-        keypoints = replace(self.keypoints, **arrays)
+        cameras, *arrays = vars(self.keypoints).values()
+        keypoints = SubjectKeypoints(cameras, *(values[rows] for values in arrays))
         return Observation(self.frames[rows], self.depths[rows], keypoints, self.floor)
 
     def person(self, camera: Camera, row: int) -> PersonPixels | None:
