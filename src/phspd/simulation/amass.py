@@ -1,7 +1,5 @@
 """Reading AMASS motion capture."""
 
-import zipfile
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +7,7 @@ from scipy.spatial.transform import Rotation
 
 from phspd.errors import PhspdError
 from phspd.simulation.motion import Motion
+from phspd.storage.arrays import read_arrays
 
 _SHARED_JOINTS = 22
 """SMPL+H and SMPL-X follow SMPL as far as the wrists."""
@@ -17,28 +16,21 @@ _Z_UP_TO_Y_UP = Rotation.from_euler("x", -90, degrees=True)
 
 def read_amass(path: Path) -> Motion:
     """The file's motion turned to y up. Its `transl` still suits the file's own body."""
+    arrays = read_arrays(path, {"poses", "trans", "mocap_frame_rate", "mocap_framerate"})
     try:
-        with zipfile.ZipFile(path), np.load(path) as archive:
-            poses, transl = archive["poses"].astype(float), archive["trans"].astype(float)
-            rate = "mocap_frame_rate" if "mocap_frame_rate" in archive else "mocap_framerate"
-            fps = float(archive[rate].item())
+        poses, transl = arrays["poses"].astype(float), arrays["trans"].astype(float)
+        rate = "mocap_frame_rate" if "mocap_frame_rate" in arrays else "mocap_framerate"
+        fps = float(arrays[rate].item())
         pose = np.zeros((len(poses), 24, 3))
         pose[:, :_SHARED_JOINTS] = poses.reshape(len(poses), -1, 3)[:, :_SHARED_JOINTS]
         if transl.shape != (len(pose), 3):
             raise ValueError("trans and poses differ in length")
         if not (np.isfinite(pose).all() and np.isfinite(transl).all() and 0.1 <= fps <= 1e4):
             raise ValueError("a value is not finite, or the frame rate is out of range")
-    except (
-        OSError,
-        EOFError,
-        KeyError,
-        TypeError,
-        ValueError,
-        zipfile.BadZipFile,
-        zlib.error,
-    ) as error:
+    except (KeyError, TypeError, ValueError) as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise PhspdError(
-            f"Cannot read {path} as AMASS motion: {error}. "
+            f"Cannot read {path} as AMASS motion: {cause}. "
             "Give an .npz with poses, trans and mocap_framerate."
         ) from error
     pose[:, 0] = (_Z_UP_TO_Y_UP * Rotation.from_rotvec(pose[:, 0])).as_rotvec()

@@ -1,6 +1,5 @@
 """Named arrays in .npz files, with no pickles."""
 
-import io
 import math
 import threading
 import zipfile
@@ -8,7 +7,7 @@ import zlib
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import IO, Any
 
 import numpy as np
 
@@ -42,10 +41,17 @@ def read_arrays(path: Path, names: Collection[str] | None = None) -> dict[str, n
         ) from error
 
 
-def decode_array(content: bytes) -> np.ndarray:
-    """From the bytes of an .npy file. Raises `ValueError` if they are not a plain array."""
+def read_array(file: IO[bytes], name: str) -> np.ndarray:
+    """From an open .npy file. Raises `ValueError` if it is not a plain array, or is too large."""
+    npy = np.lib.format
     with _PARSING:
-        return np.lib.format.read_array(io.BytesIO(content), allow_pickle=False)
+        first_version = npy.read_magic(file) == (1, 0)
+        read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
+        shape, _, dtype = read_header(file)
+        if math.prod(shape) * dtype.itemsize > MAX_ARRAY_BYTES:
+            raise ValueError(f"'{name}' is over {MAX_ARRAY_BYTES >> 30} GB")
+        file.seek(0)
+        return npy.read_array(file, allow_pickle=False)
 
 
 def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
@@ -62,12 +68,5 @@ def write_arrays(path: Path, arrays: Mapping[str, Any]) -> None:
 
 
 def _read_member(archive: zipfile.ZipFile, name: str) -> np.ndarray:
-    npy = np.lib.format
-    with _PARSING, archive.open(f"{name}.npy") as member:
-        first_version = npy.read_magic(member) == (1, 0)
-        read_header = npy.read_array_header_1_0 if first_version else npy.read_array_header_2_0
-        shape, _, dtype = read_header(member)
-        if math.prod(shape) * dtype.itemsize > MAX_ARRAY_BYTES:
-            raise ValueError(f"'{name}' is over {MAX_ARRAY_BYTES >> 30} GB")
-        member.seek(0)
-        return npy.read_array(member, allow_pickle=False)
+    with archive.open(f"{name}.npy") as member:
+        return read_array(member, name)

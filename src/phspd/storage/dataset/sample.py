@@ -1,9 +1,11 @@
 """One frame of a dataset. Each part is read and decoded when it is first asked for."""
 
 import gzip
+import io
 import zlib
 from functools import cached_property
 from pathlib import Path
+from typing import IO, cast
 
 import msgspec
 import numpy as np
@@ -12,7 +14,7 @@ from phspd.errors import PhspdError
 from phspd.geometry.camera import Camera
 from phspd.polarization.demosaic import demosaic
 from phspd.polarization.mosaic import white_level
-from phspd.storage.arrays import decode_array
+from phspd.storage.arrays import read_array
 from phspd.storage.dataset.encoding import roles
 from phspd.storage.dataset.frames import Label, View, crop_view
 from phspd.storage.dataset.records import FrameRecord, TakeInfo, ViewRecord
@@ -80,10 +82,14 @@ class _Members:
             raise self._damaged(error) from error
 
     def array(self, name: str) -> np.ndarray | None:
+        packed = self._member(f"{name}.npy.gz")
+        if (content := packed or self._member(f"{name}.npy")) is None:
+            return None
         try:
-            packed = self._member(f"{name}.npy.gz")
-            content = self._member(f"{name}.npy") if packed is None else gzip.decompress(packed)
-            return None if content is None else decode_array(content)
+            with gzip.open(io.BytesIO(content)) if packed else io.BytesIO(content) as file:
+                array = read_array(cast(IO[bytes], file), name)
+                file.read(1)  # gzip checks its checksum only at the end
+            return array
         except (ValueError, EOFError, gzip.BadGzipFile, zlib.error) as error:
             raise self._damaged(error) from error
 
