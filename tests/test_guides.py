@@ -4,6 +4,7 @@ import csv
 import json
 import re
 import shlex
+import shutil
 import socket
 import subprocess
 import sys
@@ -121,7 +122,7 @@ def test_a_capture_day(follow, monkeypatch):
     assert np.abs(joints - truth.joints[0])[..., 1].mean() < 0.03
 
 
-def test_a_batch_job(follow, monkeypatch):
+def test_a_batch_job(follow, monkeypatch, cli):
     pytest.importorskip("distributed")
     monkeypatch.setenv("DASK_TEMPORARY_DIRECTORY", str(Path.cwd()))
     save_small_rig({"depth": 2, "polarization": 4, "color": 8})
@@ -134,6 +135,16 @@ def test_a_batch_job(follow, monkeypatch):
     assert "Frames: 2" in Path("boxing.bvh").read_text()
     with av.open("boxing.mp4") as video:
         assert len(list(video.decode())) == 2
+
+    shutil.rmtree("dataset/work")  # as it is published
+    export = "export", "dataset", "--format", "mesh", "--out", "waving.npz"
+    assert "Choose one with --take" in cli(*export).err
+    assert cli(*export, "--take", "Waving").code == 0
+    assert len(np.load("waving.npz")["frame"]) == len(
+        Dataset("dataset").index.query("take == 'waving'")
+    )
+    elsewhere = "--take", "waving", "--from", "takes/waving", "--format", "video"
+    assert "one camera's axes" in cli(*export, *elsewhere, "--out", "waving.mp4").err
 
 
 def test_a_leaderboard_entry(follow, monkeypatch):

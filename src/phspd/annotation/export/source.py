@@ -16,6 +16,7 @@ from phspd.geometry.camera import Camera
 from phspd.geometry.rig import Rig
 from phspd.progress import progress
 from phspd.storage.annotation_record import ANNOTATION_FILE, read_annotation_record
+from phspd.storage.dataset.layout import PACK_FILE
 from phspd.storage.decisions import read_reviewed_labels
 from phspd.storage.finding import is_folder_take
 from phspd.storage.labels import labels_file
@@ -79,6 +80,7 @@ class Source:
 
     @cached_property
     def take(self) -> Take:
+        rig_file = self._rig_file
         path = self.options.take or self._recorded_path("take", "--from TAKE")
         if path is None and not is_folder_take(self.path.parent):
             raise PhspdError(
@@ -86,7 +88,7 @@ class Source:
                 "says where they are. Give the take with --from TAKE."
             )
         name = self.options.take_name or self._record.get("name")
-        take = open_take(path or self.path.parent, name, self._rig_file)
+        take = open_take(path or self.path.parent, name, rig_file)
         take.require_calibration()
         return take
 
@@ -149,6 +151,11 @@ class Source:
 
     @property
     def _rig_file(self) -> Path | None:
+        if self.path.with_name(PACK_FILE).exists():
+            raise PhspdError(
+                f"{self.path} is in one camera's axes, and this format needs the rig's. Export "
+                "from the dataset with its work folder, or choose mesh, bvh, trc or glb."
+            )
         beside = self.path.with_name(RIG_FILE)
         return self.options.rig or (beside if beside.is_file() else None)
 

@@ -31,7 +31,7 @@ def write(source: Source, out: Path) -> None:
         stream = container.add_stream("libx264", rate, {"preset": "veryfast", "crf": "20"})
         for number, sheet in enumerate(sheets):
             if number == 0:
-                stream.height, stream.width = sheet.shape[:2]
+                stream.codec_context.height, stream.codec_context.width = sheet.shape[:2]
             container.mux(stream.encode(av.VideoFrame.from_ndarray(sheet, format="rgb24")))
         container.mux(stream.encode())
     source.note_gaps("are marked in red")
