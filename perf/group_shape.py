@@ -24,7 +24,7 @@ from phspd.benchmark.group_shape.occlusion import occlude
 from phspd.benchmark.group_shape.proxy import COCO_POINTS
 from phspd.benchmark.group_shape.scoring import score_groups, score_lines
 from phspd.benchmark.group_shape.subjects import Subject
-from phspd.benchmark.group_shape.synthesis import Photographer, outline, upright_poses
+from phspd.benchmark.group_shape.synthesis import LOOSENESS, Photographer, outline, upright_poses
 from phspd.benchmark.group_shape.take_views import take_pictures
 from phspd.benchmark.splits import select_part
 from phspd.benchmark.tasks import MEASURES
@@ -134,12 +134,13 @@ def main():
     parser.add_argument("what", choices=["drawn", "dressed", "hidden", "real"])
     parser.add_argument("data", type=Path, nargs="+")
     parser.add_argument("--people", type=int, default=200)
+    parser.add_argument("--clothes", type=float, default=LOOSENESS, help="of drawn people")
     arguments = parser.parse_args()
     method, _ = open_shape_run(arguments.run)
     if arguments.what == "real":
         return print_real(method, arguments.data)
     poses = upright_poses(select_part(Dataset(arguments.data[0]), "test"))
-    photographer = Photographer(method.run.body, poses, method.size, seed=SEED)
+    photographer = Photographer(method.run.body, poses, method.size, 1, arguments.clothes, SEED)
     if arguments.what == "hidden":
         return print_hidden(method, photographer, arguments.people)
     make = {"drawn": drawn, "dressed": dressed}[arguments.what]

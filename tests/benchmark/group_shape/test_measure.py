@@ -45,10 +45,10 @@ def photos(tmp_path, pictures, monkeypatch):
         write_image(folder / f"{number}.JPG", picture.image)
         write_image(folder / f"{number}_Mask.png", picture.mask.astype(np.uint8))
         people = np.zeros((2, 28, 3))
-        people[0] = 1
         people[1, COCO_POINTS] = np.nan_to_num(
             np.c_[picture.keypoints, picture.keypoints[:, 0] > 0]
         )
+        people[0] = people[1] + [200, 0, 0]
         write_openpose(folder / f"{number}_keypoints.json", people)
     (folder / "._0.JPG").write_bytes(b"\0")
     return folder

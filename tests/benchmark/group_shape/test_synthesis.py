@@ -16,7 +16,7 @@ from phspd.storage.openpose import COCO_17_NAMES
 
 @pytest.fixture(scope="module")
 def photographer():
-    return Photographer(load_body(), np.zeros((1, 24, 3)), 64, clothes=False)
+    return Photographer(load_body(), np.zeros((1, 24, 3)), 64, clothes=0)
 
 
 def test_a_silhouette_is_that_of_its_true_body(photographer):
@@ -25,7 +25,7 @@ def test_a_silhouette_is_that_of_its_true_body(photographer):
     bodies = photographer.body(truth["betas"], pose, truth["transl"])
     for picture, vertices in zip(pictures, bodies.vertices.numpy(), strict=True):
         whole = render_depth(picture.camera, vertices, photographer.body.faces.numpy()) > 0
-        assert (whole & picture.mask).sum() > 0.88 * (whole | picture.mask).sum()
+        assert (whole & picture.mask).sum() > 0.95 * (whole | picture.mask).sum()
     assert torch.equal(truth["betas"][0], truth["betas"][1])
     assert not torch.equal(truth["betas"][0], truth["betas"][2])
     assert (bodies.joints[:, 15, 1] < bodies.joints[:, 7, 1]).all(), "heads are above ankles"

@@ -11,9 +11,14 @@ from phspd.benchmark.group_shape.grouping import GroupMethod, UncertainMethod
 from phspd.benchmark.group_shape.network import DistributionNetwork
 from phspd.benchmark.group_shape.occlusion import occlude, random_occluders
 from phspd.benchmark.group_shape.proxy import as_proxy
-from phspd.benchmark.group_shape.synthesis import DrawnExamples, Photographer, upright_poses
+from phspd.benchmark.group_shape.synthesis import (
+    LOOSENESS,
+    DrawnExamples,
+    Photographer,
+    upright_poses,
+)
 from phspd.benchmark.humansfp.methods import BODY_TASKS
-from phspd.benchmark.learned.method import Stage
+from phspd.benchmark.learned.method import PRESETS, Stage
 from phspd.benchmark.method import Observation, Prediction, Run, Training
 from phspd.benchmark.synthetic.plan import PART_ACTIONS
 from phspd.benchmark.tasks import Given, Task
@@ -39,7 +44,7 @@ class ProxyMethod(GroupMethod):
         **GroupMethod.defaults,
         "view": "color",
         "spread": 1.0,
-        "clothes": True,
+        "clothes": LOOSENESS,
     }
     choices: ClassVar[Mapping[str, Sequence[str]]] = {"view": ("color", "polarization")}
     photographer: Photographer
@@ -63,6 +68,9 @@ class ProxyMethod(GroupMethod):
 
     def examples(self, stage: Stage, frames: Dataset) -> DrawnExamples:
         return DrawnExamples(self.photographer, range(_TRAINING_PEOPLE))
+
+    def _natural_size(self, frames: Dataset) -> int:
+        return min(self.paper_size, PRESETS[self.options["preset"]].largest_size)
 
     def _lesson(self, stage: Stage, training: Training, share: float) -> Lesson:
         setting = self.size, self.options["spread"], self.options["clothes"], training.seed

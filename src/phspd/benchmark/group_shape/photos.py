@@ -14,9 +14,9 @@ from phspd.benchmark.image_prediction import observe_image
 from phspd.benchmark.method import Method, Observation
 from phspd.errors import PhspdError
 from phspd.geometry.camera import Camera, nominal_intrinsics
-from phspd.storage.frame_files import visible_names
+from phspd.storage.frame_files import files_with_suffix, visible_names
 from phspd.storage.images import IMAGE_SUFFIXES, read_image
-from phspd.storage.openpose import read_openpose
+from phspd.storage.openpose import detect_layout, read_openpose
 
 _LONGEST_SIDE = 1024
 _MASK_STEM = re.compile(r"(.+)[._ -]mask", re.IGNORECASE)
@@ -53,7 +53,7 @@ def read_photo(method: Method, path: Path) -> Observation:
 
     image = read_image(path, upright=True)
     mask = None if mask_file is None else _read_mask(mask_file, image.shape[:2])
-    people = None if keypoints_file is None else found_keypoints(read_openpose(keypoints_file))
+    people = None if keypoints_file is None else _read_people(keypoints_file)
     if mask is None or (people is None and needs_keypoints):
         detected = _detect(path, image)
         mask = detected[0] if mask is None else mask
@@ -92,6 +92,12 @@ def _beside(photo: Path, stem: re.Pattern[str], suffixes: Sequence[str]) -> Path
     if len(found) > 1:
         raise PhspdError(f"Both {found[0]} and {found[1].name} go with {photo.name}. Keep one.")
     return next(iter(found), None)
+
+
+def _read_people(path: Path) -> np.ndarray:
+    """One picture may show too little to tell OpenPose's layouts apart, so its neighbours help."""
+    layout = detect_layout(files_with_suffix(path.parent, ".json"))
+    return found_keypoints(read_openpose(path, layout))
 
 
 def _read_mask(path: Path, shape: tuple[int, ...]) -> np.ndarray:

@@ -42,6 +42,8 @@ def score_groups(
     for name, images, truth in subjects:
         if known_height and np.isnan(truth[_HEIGHT]):
             raise PhspdError(f"The height of '{name}' is not known. Add it to the tapes.")
+        if occlusion and any(image.mask is None for image in images):
+            raise PhspdError(f"The images of '{name}' lack masks. Score them without --occlusion.")
         if occlusion:
             images = [occlude(image, random_occluders(rng), rng) for image in images]
         opinions = opinions_of(method, predict_each(method, images))

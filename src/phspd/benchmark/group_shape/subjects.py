@@ -15,7 +15,7 @@ from phspd.benchmark.predicting import observe
 from phspd.benchmark.runs import RunRecord
 from phspd.benchmark.splits import subject_name
 from phspd.benchmark.tasks import MEASURES
-from phspd.benchmark.views import usable_frames
+from phspd.benchmark.views import usable_frames, view_of
 from phspd.errors import PhspdError
 from phspd.progress import progress
 from phspd.storage.dataset.reader import Dataset
@@ -58,7 +58,8 @@ def dataset_subjects(
                 raise PhspdError(f"'{take.name}' is labelled with another body. Give --tapes.")
             else:
                 truth = sizes_of(method.run.body, label.betas)
-            given = tuple({*method.given, "mask"})
+            has_masks = all(view_of(each, method.view).mask is not None for each in samples)
+            given = tuple({*method.given, "mask"}) if has_masks else method.given
             yield Subject(name, [observe(each, method.view, given) for each in samples], truth)
             advance(1)
 

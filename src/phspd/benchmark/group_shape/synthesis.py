@@ -25,6 +25,8 @@ from phspd.learning.network import Batch
 from phspd.storage.dataset.reader import Dataset
 
 MOST_BETAS = 32
+LOOSENESS = 1.5
+"""At this, clothes add as much to a silhouette as the studio's draped ones do: about a sixth."""
 _LENS = Camera("synthetic", "color", "synthetic", 1, 1, np.eye(3))
 _DISTANCE_M = (1.6, 5.0)
 _PITCH_ROLL_RAD = (0.17, 0.05)
@@ -76,7 +78,8 @@ class Photographer:
     """Of the crops that will be made, for which the mesh and the pictures are fine enough."""
     spread: float = 1.0
     """The deviation of each beta."""
-    clothes: bool = True
+    clothes: float = LOOSENESS
+    """A factor on the garments' gaps."""
     seed: int = 0
 
     def shoot(self, people: Sequence[int], shots: Sequence[int]) -> tuple[list[Picture], Batch]:

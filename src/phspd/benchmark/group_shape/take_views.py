@@ -16,7 +16,7 @@ from phspd.geometry.camera import Camera
 from phspd.storage.take import Take
 
 MOST_FRAMES = 8
-_GAP_PIXELS = 3
+_GAP_PIXELS = 4
 """Of a depth camera: the widest hole that is closed."""
 
 
@@ -69,5 +69,5 @@ def _covered(camera: Camera, points: np.ndarray, depth_focal: float) -> np.ndarr
     cells = ((pixels[camera.contains(pixels) & (depth > 0)] + 0.5) * coarse / size).astype(int)
     hits = np.zeros(coarse[::-1], np.uint8)
     hits[cells[:, 1], cells[:, 0]] = 255
-    closed = cv2.morphologyEx(hits, cv2.MORPH_CLOSE, np.ones((_GAP_PIXELS + 2,) * 2, np.uint8))
+    closed = cv2.morphologyEx(hits, cv2.MORPH_CLOSE, np.ones((_GAP_PIXELS + 1,) * 2, np.uint8))
     return cv2.resize(closed, size.tolist()) > 127
