@@ -8,15 +8,18 @@ import numpy as np
 import pytest
 
 from phspd.benchmark.group_shape.measuring import open_shape_run
+from phspd.benchmark.group_shape.occlusion import lie_on
 from phspd.benchmark.group_shape.photos import read_photo
 from phspd.benchmark.group_shape.proxy import COCO_POINTS
 from phspd.benchmark.group_shape.synthesis import Photographer
+from phspd.benchmark.group_shape.take_views import take_pictures
 from phspd.benchmark.predicting import predict_dataset
 from phspd.benchmark.runs import train_method
 from phspd.benchmark.scoring.score import score_submission
 from phspd.benchmark.submission import Submission
 from phspd.body.loading import load_body
 from phspd.storage.images import encode_image, read_image, write_image
+from phspd.storage.opening import open_take
 from phspd.storage.openpose import COCO_17_NAMES, write_openpose
 from tests.benchmark.micro import micro_dataset
 
@@ -136,6 +139,13 @@ def test_a_take_is_measured_from_all_its_colour_cameras(cli, run, data, tmp_path
     outcome = cli("measure", run, take, "--devices", devices, "--out", tmp_path, "--json")
     names = [image["name"] for image in json.loads(outcome.out)["images"]]
     assert names == [f"{device}_color/0" for device in devices.split(",")]
+
+
+def test_a_take_gives_the_frames_that_the_camera_has(data):
+    pictures = take_pictures(open_take(data / "studio-take"), "polarization")
+    assert [name.partition("/")[2] for name in pictures] == ["0", "15"]
+    for picture in pictures.values():
+        assert lie_on(picture.mask, picture.keypoints).sum() > 10
 
 
 def test_taped_people_are_scored_against_their_tapes(cli, run, photos, tmp_path):

@@ -32,11 +32,13 @@ def draw_uncertainty(
     rng = np.random.default_rng(0)
     rows = np.unique(np.linspace(0, len(images) - 1, MOST_DRAWN).round().astype(int))
     each = np.hstack([_image_column(body, images[row], predictions[row], rng) for row in rows])
-    panels = [
-        (_shape_column(body, shape, rng), "shape", _MOST_SHAPE_CM, shape.covariance is not None),
-        (each, "each image's pose", _MOST_POSE_CM, isinstance(predictions[0], Estimate)),
-    ]
-    return np.hstack([np.vstack([tiles, _key(tiles.shape[1], *key)]) for tiles, *key in panels])
+    keys = (
+        _key(_TILE, "shape", _MOST_SHAPE_CM, shape.covariance is not None),
+        _key(
+            each.shape[1], "each image's pose", _MOST_POSE_CM, isinstance(predictions[0], Estimate)
+        ),
+    )
+    return np.vstack([np.hstack([_shape_column(body, shape, rng), each]), np.hstack(keys)])
 
 
 def _shape_column(body: Body, shape: Shape, rng: np.random.Generator) -> np.ndarray:

@@ -118,8 +118,11 @@ class UncertainMethod(GroupMethod):
         return outputs["betas"].new_tensor(shape.betas)
 
     def prediction(self, outputs: Batch, observation: Observation, crop: Camera) -> Estimate:
-        doubts = {name: outputs[name].numpy() for name in ("pose_variance", "shape_variance")}
-        return Estimate(**vars(super().prediction(outputs, observation, crop)), **doubts)
+        return Estimate(
+            **vars(super().prediction(outputs, observation, crop)),
+            pose_variance=outputs["pose_variance"].numpy(),
+            shape_variance=outputs["shape_variance"].numpy(),
+        )
 
 
 def predict_each(method: Method, observations: Sequence[Observation]) -> list[Prediction]:

@@ -26,8 +26,9 @@ def take_pictures(
     """Every camera of that kind, at a few frames spread over the take or over `frames`."""
     pictures = {}
     with open_job(take, AnnotationSettings(frames=frames, gpu=gpu), Path()) as job:
-        parts = np.array_split(job.frames, min(len(job.frames), MOST_FRAMES))
-        for frame in (part[[len(part) // 2]] for part in parts):
+        pictured = [frame for camera in take.rig.of_kind(view) for frame in take.frames_of(camera)]
+        parts = np.array_split(job.frames[np.isin(job.frames, pictured)], MOST_FRAMES)
+        for frame in (part[[len(part) // 2]] for part in parts if len(part)):
             (sighting,) = job.observer.observe(frame, job.new_source(), lambda seen: seen)
             for camera in take.rig.of_kind(view):
                 if (picture := _picture(take, camera, sighting)) is not None:
