@@ -6,10 +6,9 @@ import re
 import shlex
 import shutil
 import socket
-import subprocess
 import sys
 import webbrowser
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import replace
 from pathlib import Path
 from urllib.request import urlopen
@@ -66,11 +65,12 @@ def follow(cli, tmp_path, monkeypatch):
 
 
 def start_in_background(command, stack):
-    process = psutil.Popen([sys.executable, "-m", *command], stderr=subprocess.DEVNULL)
+    process = psutil.Popen([sys.executable, "-m", *command])
 
     def stop():
-        for each in (*process.children(recursive=True), process)[::-1]:
-            each.kill()
+        for each in (process, *process.children(recursive=True)):
+            with suppress(psutil.NoSuchProcess):
+                each.kill()
         process.wait()
 
     stack.callback(stop)
