@@ -20,6 +20,8 @@ CELL_M = 0.6
 LEAST_AREA_M2 = 0.025
 MOST_CELLS = 96
 BULGE_M = 0.04
+SURE = 0.9
+"""Taking somebody up needs more presence than following them does."""
 _BATCH = 8
 _GRID_COLUMNS = 128
 _SAME_PERSON_M = 0.35
@@ -87,7 +89,7 @@ class Searcher:
             if person is not None:
                 looks = self._viewer.look([frame], person.centre[None], person.up)
                 person = next(_sighted(looks), None)
-        return person
+        return person if person and person.looks.presence.max() > SURE else None
 
 
 def _sighted(looks: Looks) -> Iterator[Found]:

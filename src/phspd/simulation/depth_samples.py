@@ -8,6 +8,7 @@ from phspd.geometry.camera import Camera
 from phspd.geometry.mesh import unit
 from phspd.geometry.raster import render_depth
 from phspd.learning.depth_crops import Crops, crop_centre
+from phspd.learning.depth_net import KEYPOINTS
 from phspd.learning.depth_net_training import NO_READING_MM, SAMPLE_METRES, SAMPLE_PIXELS, Samples
 from phspd.simulation.accessories import ellipsoid, random_accessories
 from phspd.simulation.depth_sensor import AZURE_KINECT, KINECT_V2, DepthSensor
@@ -46,7 +47,9 @@ def make_samples(seed: int) -> Samples:
     samples = []
     for index, figure in enumerate(figures):
         clutter = _clutter(figure, furniture, rng)
-        empty = rng.random() < 0.08
+        empty = rng.random() < 0.14
+        if empty:
+            figure = _decoy(furniture, clutter, rng)
         if rng.random() < 0.2:
             clutter.append(_somewhere(figures[index - 1].mesh, 1.2 if empty else 0.75, 1.7, rng))
         for _ in range(VIEWS):
@@ -72,6 +75,22 @@ def _figures(seed: int, rng: np.random.Generator) -> list[_Figure]:
         shift[1] = (rng.uniform(0, 0.5) if rng.random() < 0.1 else 0) - vertices[:, 1].min()
         figures.append(_Figure(mesh.placed(shift), joints + shift, keypoints + shift))
     return figures
+
+
+def _decoy(furniture: list[Prop], clutter: list[Prop], rng: np.random.Generator) -> _Figure:
+    """What a search aims at in an empty room: furniture, or a corner of the floor or ceiling."""
+    pieces = [furniture[index] for index in rng.integers(len(furniture), size=2)]
+    mesh = _somewhere(pieces[0], 0, 0.25, rng)
+    if rng.random() < 0.4:
+        clutter.append(_somewhere(pieces[1], 0.4, 0.9, rng))
+    height = rng.uniform(0.3, 0.8) * mesh.vertices[:, 1].max()
+    if rng.random() < 0.2:
+        mesh, height = (
+            box((0.1, 0.1, 0.1), (0, 0, 0), 0.5),
+            rng.choice([0.2, 2.7, rng.uniform(0, 3)]),
+        )
+    spot = np.tile(height * Y, (KEYPOINTS, 1))
+    return _Figure(mesh, spot, spot)
 
 
 def _somewhere(prop: Prop, nearest: float, farthest: float, rng: np.random.Generator) -> Prop:
@@ -114,15 +133,10 @@ def _aim(centre: np.ndarray, rng: np.random.Generator) -> Crops:
 def _view(
     figure: _Figure, empty: bool, clutter: list[Prop], sensor: DepthSensor, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, bool]:
-    centre = crop_centre(figure.keypoints)
-    if empty:
-        centre = rng.uniform((-0.3, 0, -0.3), (0.3, 2, 0.3))
-    crops = _aim(centre, rng)
+    crops = _aim(crop_centre(figure.keypoints), rng)
     camera = crops.camera(0, SAMPLE_PIXELS, SAMPLE_METRES)
     background = _background(camera, figure, clutter, rng)
-    body = np.zeros_like(background)
-    if not empty:
-        body = render_depth(camera, figure.mesh.vertices, figure.mesh.faces)
+    body = render_depth(camera, figure.mesh.vertices, figure.mesh.faces)
     visible = (body > 0) & ((body < background) | (background == 0))
     clean = np.where(visible, body, background)
     depth = sensor.measure(clean, camera, rng)
@@ -131,7 +145,8 @@ def _view(
         depth *= visible  # the background was removed
     depth_mm = np.where(depth > 0, (depth - crops.ranges[0]) * 1000, NO_READING_MM).astype(np.int16)
     points = crops.from_world(figure.keypoints[None])[0]
-    return depth_mm, points, crops.R_crop_world[0] @ Y, visible.sum() >= _LEAST_VISIBLE_PIXELS
+    present = not empty and visible.sum() >= _LEAST_VISIBLE_PIXELS
+    return depth_mm, points, crops.R_crop_world[0] @ Y, bool(present)
 
 
 def _background(
@@ -139,7 +154,7 @@ def _background(
 ) -> np.ndarray:
     inside = np.vstack([figure.keypoints, camera.position])
     low, high = inside.min(axis=0) - 0.1, inside.max(axis=0) + 0.1
-    gaps = rng.uniform(0, 3.5, (2, 2))
+    gaps = 3.5 * rng.random((2, 2)) ** 1.5
     ceiling = max(high[1], rng.uniform(2.3, 3.5))
     room = join([empty_room(rng, low[::2] - gaps[0], high[::2] + gaps[1], ceiling), *clutter])
     return render_depth(camera, room.vertices, room.faces)
