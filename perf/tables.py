@@ -65,6 +65,12 @@ ROWS = {
     "polarnet-initial": Row("polarnet", SURFACE, refine="none"),
     "polarnet-refined": Row("polarnet", SURFACE, refine="detail"),
 }
+QUICK_RATES = {
+    "deepsfp": {"lr": 3e-3},
+    **dict.fromkeys(("humansfp-normal", "humansfp1-normal", "no-prior", "color"), {"lr": 1e-2}),  # noqa: RUF024
+    **dict.fromkeys(("humansfp", "humansfp1", "humansfp-color"), {"normal_lr": 1e-2}),  # noqa: RUF024
+}
+"""Where a few hundred steps at the tiny preset validated better than with the method's own rate."""
 COLUMNS = {
     "normals": ("mae_deg", "median_deg"),
     "pose": ("mpjpe_mm", "pel_mpjpe_mm", "pa_mpjpe_mm", "pck"),
@@ -82,10 +88,13 @@ def make_row(arguments, name):
     kind, runs = find_method(row.method), [Path(row.method)]
     shared = {"preset": arguments.preset, "batch": arguments.batch, "size": arguments.size}
     options = {key: value for key, value in shared.items() if key in kind.defaults} | row.options
+    if arguments.quick_rates:
+        options |= QUICK_RATES.get(row.method, {})
     if "refine" in kind.defaults:
         options["refine"] = "none"
     if kind.learns():
         rates = arguments.rates if "lr" in kind.defaults else [0]
+        rates = [rate or options.get("lr", 0) for rate in rates]
         home = folder.with_name(row.method) if row.refine else folder
         runs = [home / f"lr-{rate:g}" for rate in rates]
         for run, rate in zip(runs, rates, strict=True):
@@ -184,6 +193,7 @@ def main():
     parser.add_argument("--size", type=int, default=0)
     parser.add_argument("--batch", type=int, default=16, help="0 is each method's own")
     parser.add_argument("--rates", nargs="+", type=float, default=[0], help="0 is each one's own")
+    parser.add_argument("--quick-rates", action="store_true", help="for very short budgets")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--precision", default="auto", choices=["auto", "32", "bf16"])
     parser.add_argument("--jobs", type=int, default=1, help="methods side by side, on one GPU too")

@@ -1,5 +1,6 @@
 import os
 import shutil
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -73,6 +74,14 @@ def test_an_interrupted_run_ends_with_the_very_same_weights(optimizer, tmp_path,
     torch.testing.assert_close(
         read_tensors(resumed.weights)[0], read_tensors(whole.weights)[0], rtol=0, atol=0
     )
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="Lightning handles no signals there")
+def test_a_job_that_is_told_to_stop_saves_its_step_and_fails(tmp_path):
+    lesson = toy_lesson(tmp_path, augment=lambda b: signal.raise_signal(signal.SIGTERM) or b)
+    with pytest.raises(PhspdError, match="same command"):
+        fit(lesson)
+    assert read_tensors(lesson.checkpoint)[1]["tally"]["steps"] == 1
 
 
 def test_two_processes_learn_what_one_does(tmp_path):

@@ -36,7 +36,7 @@ def observe_image(
     if method.view == "color":
         if len(files) != 1:
             raise PhspdError(f"This method takes one colour picture, not {len(files)} files.")
-        image = read_image(files[0])
+        image = read_image(files[0], upright=True)
         height, width = image.shape[:2]
     else:
         image = analyse(read_polarization(files)).channels

@@ -154,7 +154,7 @@ class _Module(lightning.LightningModule):
         tally.steps += 1
         # All processes go by the first one's clock, so that they stop at the same step.
         tally.seconds += strategy.broadcast(clock() - self._ready_at)
-        is_over = self._progress >= 1
+        is_over, is_stopped = self._progress >= 1, self.trainer.received_sigterm
         is_due = (
             tally.steps - tally.validated_step >= _FEWEST_STEPS_BETWEEN_VALIDATIONS
             and self._progress - tally.validated_progress >= 1 / _VALIDATIONS
@@ -162,9 +162,13 @@ class _Module(lightning.LightningModule):
         if self.trainer.is_global_zero:
             if is_over or is_due:
                 self._validate()
-            if is_over or is_due or clock() - self._saved_at >= CHECKPOINT_INTERVAL_S:
+            is_stale = clock() - self._saved_at >= CHECKPOINT_INTERVAL_S
+            if is_over or is_due or is_stale or is_stopped:
                 save_checkpoint(self.lesson, self.trainer.optimizers[0], tally)
                 self._saved_at = clock()
+        if is_stopped:
+            # Lightning would exit with success, and a script would go on to score the run.
+            raise PhspdError("Training was stopped. Run the same command to go on.")
         if is_over:
             strategy.barrier()
             self.trainer.should_stop = True

@@ -1,4 +1,4 @@
-"""Teach a method a few frames by heart, with the real trainer and no augmentation."""
+"""Teach a method a few frames by heart, with the real trainer and no augmentation or dropout."""
 
 import torch
 from torch.utils.data import default_collate
@@ -23,6 +23,9 @@ def overfit(name, folder, steps=40, rate=3e-3, frames=2, **options):
     chosen = select_part(Dataset(micro_dataset()), "train").subset(slice(0, 4 * frames, 4))
     torch.manual_seed(0)
     for stage in method.stages():
+        for part in stage.network.modules():
+            if isinstance(part, torch.nn.Dropout):
+                part.p = 0
         examples = method.examples(stage, chosen)
         weights, schedule = (
             folder / f"{stage.name}.safetensors",

@@ -1,6 +1,7 @@
 """HumanSfP and HumanSfP1 as the benchmark's methods, with the paper's schedules for PHSPD."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from typing import Any, ClassVar
 
 from phspd.benchmark.humansfp.polar2normal import FirstPolar2Normal, NoPriorNormals, Polar2Normal
@@ -45,7 +46,11 @@ class ColorNormal(NormalMethod):
 class _TwoStages(RefiningMethod, NormalMethod):
     """`input` is what Polar2Shape sees beside the image; `image` stands for nothing more."""
 
-    defaults: ClassVar[Mapping[str, Any]] = {**RefiningMethod.defaults, "input": "normal"}
+    defaults: ClassVar[Mapping[str, Any]] = {
+        **RefiningMethod.defaults,
+        "input": "normal",
+        "normal_lr": 0.0,
+    }
     choices: ClassVar[Mapping[str, Sequence[str]]] = {
         **RefiningMethod.choices,
         "input": ("normal", "mask", "image"),
@@ -61,7 +66,8 @@ class _TwoStages(RefiningMethod, NormalMethod):
             self.given = ("box", "mask")
 
     def stages(self) -> list[Stage]:
-        stages = NormalMethod.stages(self) if self._has_first else []
+        earlier = NormalMethod.stages(self) if self._has_first else []
+        stages = [replace(stage, rate_option="normal_lr") for stage in earlier]
         first, channels = stages[0].network if stages else None, 3 if self.view == "color" else 4
         extra = self.options["input"]
         network = Polar2Shape(self.run.body, channels, extra, first, self.form, self.width)

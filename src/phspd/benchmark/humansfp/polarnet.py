@@ -15,7 +15,7 @@ from phspd.learning.inverse_kinematics import rotations_reaching
 from phspd.learning.network import Batch
 from phspd.learning.schedule import Schedule
 
-_SCHEDULE = Schedule(2e-3, 16, epochs=30, decay="cosine", optimizer="AdamW", weight_decay=0.05)
+_SCHEDULE = Schedule(3e-3, 16, epochs=30, decay="cosine", optimizer="AdamW", weight_decay=0.05)
 _GAIN_SPREAD = 0.01
 _MOST_CONTRAST = 0.3
 

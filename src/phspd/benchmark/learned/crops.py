@@ -28,14 +28,13 @@ _LOOSEST_CROP = 1.5
 
 def crop_camera(camera: Camera, box: Box | None, size: int) -> Camera:
     """It looks at the square around `box`, or at the whole image if that is such a crop already."""
-    longest = max(camera.width, camera.height)
-    is_crop = camera.width == camera.height and longest <= _LOOSEST_CROP * max((box or (0,))[-2:])
-    if is_whole := box is None or is_crop or not min(box[2:]):
-        box = 0, 0, camera.width, camera.height
-    left, top, width, height = box  # type: ignore[misc]
+    whole = 0, 0, camera.width, camera.height
+    if box is None or camera.width == camera.height <= _LOOSEST_CROP * max(box[2:]):
+        box = whole
+    left, top, width, height = box
     corners = np.array([[left, top], [left + width, top + height]]) - 0.5
     at_origin = replace(camera, T_camera_world=np.eye(4))
-    return close_up(at_origin, camera.rays(corners), size, 1 if is_whole else _ROOM)
+    return close_up(at_origin, camera.rays(corners), size, 1 if box is whole else _ROOM)
 
 
 def resample(values: np.ndarray, source: Camera, target: Camera) -> np.ndarray:

@@ -50,12 +50,13 @@ class Stage:
     """Its weights are NAME.safetensors."""
     network: Network
     schedule: Schedule
-    """The published one. The options `lr` and `batch` replace its values."""
+    """The published one. The options `batch` and `rate_option` replace its values."""
     truth: tuple[Task, ...]
     """It learns from the frames that have all of this."""
     share: float = 1.0
     """Of the steps or minutes, relative to the other stages."""
     augment: Callable[[Batch], Batch] | None = augment
+    rate_option: str = "lr"
 
 
 def on_the_person(normals: np.ndarray) -> np.ndarray:
@@ -175,7 +176,7 @@ class LearnedMethod(Method):
     def _lesson(self, stage: Stage, training: Training, share: float) -> Lesson:
         schedule = replace(
             stage.schedule,
-            learning_rate=self.options["lr"] or stage.schedule.learning_rate,
+            learning_rate=self.options[stage.rate_option] or stage.schedule.learning_rate,
             batch_size=self.options["batch"] or stage.schedule.batch_size,
         )
         validation = self._usable(stage, training.validation)
