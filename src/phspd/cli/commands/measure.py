@@ -1,13 +1,11 @@
 """`phspd measure` and `phspd score-groups`"""
 
-import json
 from itertools import count
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from phspd.cli.commands.score import PartChoice, SplitFile
 from phspd.cli.commands.train import MethodOptions, parse_options
 from phspd.cli.options import (
     AsJson,
@@ -15,11 +13,14 @@ from phspd.cli.options import (
     Devices,
     Frames,
     Gpu,
+    PartChoice,
     RigFile,
+    SplitFile,
     TakeName,
     parse_frames,
     parse_names,
 )
+from phspd.cli.output import print_json, print_lines, print_notes
 from phspd.errors import PhspdError
 
 ShapeRun = Annotated[
@@ -82,10 +83,13 @@ def measure(
                 method, read_photos(method, images, show_progress=True), metres
             )
         measured.write(folder)
-    typer.echo(json.dumps(measured.record(), indent=2) if as_json else "\n".join(measured.lines()))
+    if as_json:
+        print_json(measured.record())
+    else:
+        print_lines(measured.lines())
     typer.echo(f"Wrote the measurements and a picture to {out}", err=True)
     if metres is None:
-        typer.echo("Note: a picture shows no scale. Give --height if you know it.", err=True)
+        print_notes(["a picture shows no scale. Give --height if you know it."])
 
 
 def score_groups(
@@ -124,5 +128,7 @@ def score_groups(
     else:
         found = subjects.photographed_subjects(method, people, tapes, show_progress=True)
     scores = scoring.score_groups(method, found, occlusion, known_height)
-    rows = [score._asdict() for score in scores]
-    typer.echo(json.dumps(rows, indent=2) if as_json else "\n".join(scoring.score_lines(scores)))
+    if as_json:
+        print_json([score._asdict() for score in scores])
+    else:
+        print_lines(scoring.score_lines(scores))
