@@ -29,6 +29,7 @@ from phspd.body.girths import measure_vertices
 from phspd.body.loading import load_body
 from phspd.body.skeleton import LIMB_JOINTS
 from phspd.fitting.evidence import Evidence
+from phspd.fitting.mannequin import mannequin_of
 from phspd.fitting.solver import fit_poses
 from phspd.simulation.truth import read_truth
 from phspd.storage.opening import open_take
@@ -71,8 +72,6 @@ def ingredients():
 
     def naked(body):
         return torch.zeros(len(body.mesh.template)), torch.zeros(len(body.mesh.template), 1)
-
-    from phspd.fitting.mannequin import mannequin_of
 
     without = {
         "nothing": {},

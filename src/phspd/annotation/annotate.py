@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from phspd.annotation.checkpoints import Checkpoints
+from phspd.annotation.fit_pictures import draw_fit
 from phspd.annotation.job import Job, open_job
-from phspd.annotation.pictures import draw_views
 from phspd.annotation.quality import QUALITY_FILE, judge, write_quality
 from phspd.annotation.settings import AnnotationSettings
 from phspd.annotation.tuned_recipe import Fit, run_tuned
@@ -18,7 +18,6 @@ from phspd.errors import PhspdError
 from phspd.files import write_json
 from phspd.progress import progress
 from phspd.storage.annotation_record import ANNOTATION_FILE, ANNOTATION_VERSION
-from phspd.storage.images import write_image
 from phspd.storage.labels import LABELS_FILE, Labels, write_labels
 from phspd.storage.rig_file import write_rig
 from phspd.storage.take import Take
@@ -70,7 +69,7 @@ def annotate(
         extra = {name: fit.per_frame[name] for name in ("frame_betas",) if name in fit.per_frame}
         write_labels(out / LABELS_FILE, labels, **extra)
         Checkpoints.discard(out / ".unfinished")
-        pictures = _draw(job, fit, doubt, out / "pictures")
+        pictures = draw_fit(job, fit, doubt, out / "pictures")
     seconds = time.perf_counter() - started
     return Annotation(labels, reasons, girths, job.notes, problems, pictures, seconds)
 
@@ -112,24 +111,3 @@ def _record(job: Job, fit: Fit, girths: dict[str, float], problems: list[str]) -
         "notes": job.notes,
         "problems": problems,
     }
-
-
-def _draw(job: Job, fit: Fit, doubt: np.ndarray, folder: Path) -> list[Path]:
-    count, shown = job.settings.pictures, np.flatnonzero(fit.per_frame["views"])
-    spread = (
-        shown[np.linspace(0, len(shown) - 1, count + 1)[1:-1].astype(int)] if len(shown) else []
-    )
-    rows = sorted({*shown[np.argsort(-doubt[shown])[: min(count, 1)]], *spread})
-    for stale in folder.glob("[0-9]" * 6 + ".jpg"):
-        stale.unlink()
-
-    def draw(row: int) -> Path:
-        betas = fit.per_frame["frame_betas"][row] if "frame_betas" in fit.per_frame else fit.betas
-        arrays = (betas, fit.per_frame["pose"][row], fit.per_frame["transl"][row])
-        vertices = job.body(*map(torch.from_numpy, arrays)).vertices.numpy()
-        frame = int(job.frames[row])
-        path = folder / f"{frame:06d}.jpg"
-        write_image(path, draw_views(job.take, frame, vertices, job.body.faces.numpy()))
-        return path
-
-    return list(job.pool.map(draw, rows))
