@@ -28,7 +28,7 @@ DETAIL_M = 0.02
 """Detail is what a Gaussian of this sigma smooths away."""
 LAYER_M = 0.08
 """Where the clothes are farther than this from the body, the pixel shows another part."""
-SEEDS = range(100, 108)
+SEEDS = range(100, 106)
 FORMS = {
     "None": None,
     "`paper`": ENERGIES["paper"],

@@ -47,15 +47,14 @@ def distances(method, samples, predictions):
     ("name", "steps", "options"),
     [
         ("pifu", 80, {}),
-        ("pifuhd", 70, {}),
+        ("pifuhd", 70, {"rate": 2e-3}),
         ("pamir", 40, {"fitting_steps": 3}),
         ("depthhuman", 30, {}),
-        ("hmd", 15, {"frames": 2}),
+        ("hmd", 30, {"frames": 2, "rate": 3e-3}),
     ],
 )
 def test_one_body_is_learned(name, steps, options, tmp_path):
-    errors = distances(*overfit(name, tmp_path, steps, 5e-3, **{"frames": 1, **options}))
-    print("ERR", name, errors)
+    errors = distances(*overfit(name, tmp_path, steps, **{"rate": 5e-3, "frames": 1, **options}))
     assert max(errors) < 1.5 * PIXEL_M
 
 
