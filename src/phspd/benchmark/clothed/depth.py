@@ -58,7 +58,7 @@ def refine_depth(
         return sparse.csr_array((np.r_[-at_i, at_j], places), shape=(len(i), len(rough)))
 
     # The chord between two points is perpendicular to the mean of their normals.
-    known = normals.any(axis=1)
+    known = lengths(normals) > 0
     between = unit(normals[i] + normals[j]) * (known[i] & known[j])[:, None]
     if energy.robust:
         chords = unit(rays[j] * rough[j, None] - rays[i] * rough[i, None])
