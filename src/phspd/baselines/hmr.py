@@ -80,7 +80,7 @@ class _AdversarialHmr(HmrNetwork):
     def losses(self, outputs: Batch, batch: Batch) -> Batch:
         found = outputs["rotations"], outputs["betas"]
         true = batch["rotations"], batch["betas"][:, : found[1].shape[1]]
-        parameters = (torch.cat([each[0].flatten(1), each[1]], dim=1) for each in (found, true))
+        ours, theirs = (torch.cat([each[0].flatten(1), each[1]], dim=1) for each in (found, true))
         joints = centred(outputs["joints"] - batch["joints"])
         # Each side of the game sees the other held still, so that one optimizer serves both.
         held = {name: values.detach() for name, values in self.aids.named_parameters()}
@@ -89,7 +89,7 @@ class _AdversarialHmr(HmrNetwork):
         return {
             "joints2d": _LABEL_WEIGHT * image_offsets(outputs["joints"], batch).abs().mean(),
             "joints": _LABEL_WEIGHT * joints.square().mean(),
-            "parameters": _LABEL_WEIGHT * F.mse_loss(*parameters),
+            "parameters": _LABEL_WEIGHT * F.mse_loss(ours, theirs),
             "adversary": fooling.sum(1).mean(),
             "discriminator": judging.sum(1).mean(),
         }

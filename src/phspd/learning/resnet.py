@@ -1,6 +1,6 @@
 """ResNet-18 and -50 at any width, with the usual names, so that published weights load."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from safetensors.torch import load_file
 from torch import Tensor, nn
@@ -18,7 +18,7 @@ class _Block(nn.Module):
         layers = [(inputs, middle, stride, 3), (middle, outputs, 1, 3)]
         if middle != outputs:
             layers = [(inputs, middle, 1, 1), (middle, middle, stride, 3), (middle, outputs, 1, 1)]
-        self._layers = [conv_block(*layer)[:2] for layer in layers]
+        self._layers: list[Any] = [conv_block(*layer)[:2] for layer in layers]
         for number, (conv, norm) in enumerate(self._layers, start=1):
             self.add_module(f"conv{number}", conv)
             self.add_module(f"bn{number}", norm)
@@ -40,7 +40,8 @@ class ResNet(nn.Module):
     def __init__(self, depth: Literal[18, 50], inputs: int, width: float = 1.0):
         super().__init__()
         self.depth, self.width, self.widths = depth, width, [scaled(64, width)]
-        self.conv1, self.bn1, _ = conv_block(inputs, self.widths[0], 2, 7)
+        self.conv1 = nn.Conv2d(inputs, self.widths[0], 7, 2, padding=3, bias=False)
+        self.bn1 = nn.BatchNorm2d(self.widths[0])
         self._layers = []
         for level, count in enumerate(_BLOCKS[depth]):
             middle = scaled(64 << level, width)

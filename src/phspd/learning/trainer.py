@@ -190,7 +190,7 @@ class _Module(lightning.LightningModule):
     @torch.no_grad()
     def _mean_error(self, examples: Sequence[Batch]) -> float:
         network, total = self.network.eval(), 0.0
-        for batch in DataLoader(examples, self.lesson.schedule.batch_size):  # type: ignore[arg-type, var-annotated]
+        for batch in DataLoader(examples, self.lesson.schedule.batch_size):  # type: ignore[arg-type]
             batch = to_device(batch, self.device)
             total += float(network.error(network(batch), batch)) * len(next(iter(batch.values())))
         network.train()

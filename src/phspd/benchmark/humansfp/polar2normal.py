@@ -1,6 +1,7 @@
 """HumanSfP's first stage, Polar2Normal, with its predecessor and its ablations."""
 
 from itertools import pairwise
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -45,7 +46,7 @@ class Decoder(nn.ModuleList):
         super().__init__()
         for a, b in pairwise([*(scaled(each, width) for each in _WIDTHS[::-1]), 3]):
             up = nn.ConvTranspose2d(a, b, 3, 2, padding=1, output_padding=1, bias=False)
-            last = conv_block(b, b)[: 2 if b == 3 else 3]
+            last: Any = conv_block(b, b)[: 2 if b == 3 else 3]
             self.append(nn.Sequential(up, nn.BatchNorm2d(b), nn.ReLU(True), conv_block(b, b), last))
         # The last batch norm would take hundreds of steps to reach the scale of its outputs.
         norm = last[1]

@@ -78,6 +78,8 @@ class _Patches(Sequence):
         sample = self.frames[row // _PATCHES_PER_FRAME]
         stored = view_of(sample, self.view)
         assert stored.normals is not None
-        box = random_patch(stored.normals.any(axis=2), np.random.default_rng(row), self.size)
+        box = random_patch(
+            np.asarray(stored.normals.any(axis=2)), np.random.default_rng(row), self.size
+        )
         crop = crop_view(View(stored.camera), box).camera
         return crop_example(sample, self.view, self.size, ("normals",), 0, crop)
