@@ -71,6 +71,10 @@ SplitFile = Annotated[
     Path | None,
     typer.Option("--split", metavar="FILE", help="A CSV of subject,part for a split of your own."),
 ]
+MethodOptions = Annotated[
+    list[str] | None,
+    typer.Option("--option", "-o", metavar="NAME=VALUE", help="One of the method's options."),
+]
 
 
 def parse_frames(text: str | None) -> range | None:
@@ -88,6 +92,16 @@ def parse_frames(text: str | None) -> range | None:
 
 def parse_names(text: str | None) -> tuple[str, ...] | None:
     return None if text is None else tuple(n.strip() for n in text.split(",") if n.strip())
+
+
+def parse_options(texts: list[str] | None) -> dict[str, str]:
+    options = {}
+    for text in texts or []:
+        name, equals, value = text.partition("=")
+        if not equals:
+            raise PhspdError(f"--option '{text}' has no value. Write it as NAME=VALUE.")
+        options[name.strip().replace("-", "_")] = value.strip()
+    return options
 
 
 def read_shape(labels: Path | None, body: Path | None) -> tuple[float, ...] | None:

@@ -13,15 +13,12 @@ from phspd.errors import PhspdError, UnreadableFrameError
 from phspd.files import read_json, read_versioned_json, write_bytes, write_json
 from phspd.geometry.mesh import unit
 from phspd.storage.images import read_image, write_image
+from phspd.storage.ply import read_ply_points, write_ply
 from phspd.storage.tables import write_table
 
 NORMALS_FILE = "normals.json"
 NORMALS_VERSION = 1
 FOLDERS = ("normals", "confidence", "masks", "points", "records")
-_PLY_HEADER = (
-    "ply\nformat binary_little_endian 1.0\nelement vertex {}\n"
-    "property float x\nproperty float y\nproperty float z\nend_header\n"
-)
 
 Box = tuple[int, int, int, int]
 """Left, top, width and height in pixels."""
@@ -108,9 +105,7 @@ class NormalsFolder:
             # One bit a pixel halves the time, and OpenCV still reads it as 0 and 255.
             _, encoded = cv2.imencode(".png", mask.view(np.uint8), [cv2.IMWRITE_PNG_BILEVEL, 1])
             write_bytes(self._file(f"masks/{camera}", frame), encoded.tobytes())
-        header = _PLY_HEADER.format(len(result.points)).encode()
-        cloud = header + result.points.astype("<f4").tobytes()
-        write_bytes(self._file("points", frame, ".ply"), cloud)
+        write_ply(self._file("points", frame, ".ply"), result.points)
         record = {"inputs": inputs, "reason": "", "coverage": round(result.coverage, 4)}
         write_json(
             self._record_file(frame), record | {"boxes": result.boxes, "problems": result.problems}
@@ -165,14 +160,13 @@ class NormalsFolder:
                 f"{self.path} has no normals for frame {frame}. See normals.csv, or run "
                 "`phspd normals` on that frame."
             )
-        cloud = self._file("points", frame, ".ply").read_bytes().partition(b"end_header\n")[2]
         return FrameNormals(
             frame,
             self._cameras[0],
             read_normal_map(self.normal_map_file(frame)),
             read_image(self._file("confidence", frame)) / np.float32(255),
             {c: read_image(self._file(f"masks/{c}", frame)) > 0 for c in self._cameras},
-            np.frombuffer(cloud, "<f4").reshape(-1, 3),
+            read_ply_points(self._file("points", frame, ".ply")),
         )
 
     @cached_property

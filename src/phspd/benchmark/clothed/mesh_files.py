@@ -8,9 +8,10 @@ import numpy as np
 from phspd.benchmark.checks import are_finite
 from phspd.benchmark.submission import Mesh, checked_mesh
 from phspd.errors import PhspdError
-from phspd.files import read_text, write_bytes, write_text
+from phspd.files import read_text, write_text
 from phspd.geometry.mesh import vertex_normals
 from phspd.storage.gltf import GltfBuffer, write_glb
+from phspd.storage.ply import write_ply
 
 MAX_OBJ_BYTES = 512 << 20
 _OBJ_VERTEX = re.compile(r"^v[ \t]+(\S+[ \t]+\S+[ \t]+\S+)", re.MULTILINE)
@@ -46,19 +47,7 @@ def read_obj(path: Path) -> Mesh:
 
 
 def _write_ply(path: Path, mesh: Mesh) -> None:
-    header = [
-        "ply",
-        "format binary_little_endian 1.0",
-        f"element vertex {len(mesh.vertices)}",
-        *(f"property float {axis}" for axis in "xyz"),
-        f"element face {len(mesh.faces)}",
-        "property list uchar int vertex_indices",
-        "end_header\n",
-    ]
-    faces = np.empty(len(mesh.faces), [("count", "u1"), ("corners", "<i4", 3)])
-    faces["count"], faces["corners"] = 3, mesh.faces
-    vertices = mesh.vertices.astype("<f4")
-    write_bytes(path, "\n".join(header).encode() + vertices.tobytes() + faces.tobytes())
+    write_ply(path, mesh.vertices, mesh.faces)
 
 
 def _write_obj(path: Path, mesh: Mesh) -> None:

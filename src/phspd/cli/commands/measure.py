@@ -6,19 +6,20 @@ from typing import Annotated
 
 import typer
 
-from phspd.cli.commands.train import MethodOptions, parse_options
 from phspd.cli.options import (
     AsJson,
     BodyFile,
     Devices,
     Frames,
     Gpu,
+    MethodOptions,
     PartChoice,
     RigFile,
     SplitFile,
     TakeName,
     parse_frames,
     parse_names,
+    parse_options,
 )
 from phspd.cli.output import print_json, print_lines, print_notes
 from phspd.errors import PhspdError

@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from phspd.cli.commands.dataset import DatasetArgument
-from phspd.cli.commands.score import PartChoice, SplitFile
+from phspd.cli.options import DatasetArgument, PartChoice, SplitFile
 from phspd.text import printable
 
 

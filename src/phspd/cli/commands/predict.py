@@ -5,9 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from phspd.cli.commands.score import PartChoice, SplitFile
-from phspd.cli.commands.train import MethodOptions, parse_options
-from phspd.cli.options import BodyFile, Gpu
+from phspd.cli.options import BodyFile, Gpu, MethodOptions, PartChoice, SplitFile, parse_options
+from phspd.cli.output import print_notes
 from phspd.errors import PhspdError
 
 
@@ -73,9 +72,9 @@ def predict(
         found = predict_image(method, observation, folder)
     typer.echo(f"Wrote {', '.join(sorted(file.name for file in out.iterdir()))} to {out}")
     if lens is None and found.mesh is not None:
-        typer.echo("Note: without --intrinsics the body's distance is a guess.", err=True)
+        print_notes(["without --intrinsics the body's distance is a guess."])
     if record.synthetic:
-        typer.echo("Note: this run learned from synthetic images, not from real ones.", err=True)
+        print_notes(["this run learned from synthetic images, not from real ones."])
 
 
 def _four(option: str, text: str | None, kind: type) -> Any:

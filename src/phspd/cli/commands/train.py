@@ -5,15 +5,16 @@ from typing import Annotated
 
 import typer
 
-from phspd.cli.commands.score import SplitFile
-from phspd.cli.options import BodyFile, Gpu
+from phspd.cli.options import (
+    BodyFile,
+    DatasetArgument,
+    Gpu,
+    MethodOptions,
+    SplitFile,
+    parse_options,
+)
 from phspd.errors import PhspdError
 from phspd.learning.schedule import Hardware, Precision
-
-MethodOptions = Annotated[
-    list[str] | None,
-    typer.Option("--option", "-o", metavar="NAME=VALUE", help="One of the method's options."),
-]
 
 
 def register(app: typer.Typer) -> None:
@@ -22,7 +23,7 @@ def register(app: typer.Typer) -> None:
 
 def train(
     method: Annotated[str, typer.Argument(metavar="METHOD", help="Such as humansfp or polarnet.")],
-    dataset: Annotated[Path, typer.Argument(metavar="DATASET")],
+    dataset: DatasetArgument,
     out: Annotated[Path, typer.Option(metavar="RUN", help="A new folder, or a run to resume.")],
     steps: Annotated[int | None, typer.Option(min=1, help="For all stages together.")] = None,
     minutes: Annotated[float | None, typer.Option(help="For all stages together.")] = None,
@@ -56,13 +57,3 @@ def train(
         show_progress=True,
     )
     typer.echo(f"Trained {method} into {out}")
-
-
-def parse_options(texts: list[str] | None) -> dict[str, str]:
-    options = {}
-    for text in texts or []:
-        name, equals, value = text.partition("=")
-        if not equals:
-            raise PhspdError(f"--option '{text}' has no value. Write it as NAME=VALUE.")
-        options[name.strip().replace("-", "_")] = value.strip()
-    return options
