@@ -1,6 +1,6 @@
 """Train the network behind `phspd annotate --keypoints depth`, on nothing but generated renders.
 
-The CPU's cores render while the GPU learns. The defaults made the shipped weights.
+The defaults give as much training as the shipped weights had: about 50 minutes of one core.
 """
 
 import argparse
@@ -9,20 +9,20 @@ import time
 import zlib
 from collections import deque
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, islice
 from pathlib import Path
 
 import torch
 from safetensors.torch import load_file
 
-from phspd.learning.depth_net import WEIGHTS_PATH, save_depth_net
+from phspd.learning.depth_net import save_depth_net
 from phspd.learning.depth_net_training import LOSS_NAMES, Samples, Trainer
 from phspd.simulation.depth_samples import make_samples
 
 PEAK_RATE = 2e-3
 STEPS_PER_RENDER = 24
 """With no workers, when one core has to do both."""
-REPORTS = 40
+REPORT_STEPS = 500
 
 
 def rendered(workers: int, first_seed: int) -> Iterator[list[Samples]]:
@@ -44,12 +44,12 @@ def rendered(workers: int, first_seed: int) -> Iterator[list[Samples]]:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--out", type=Path, default=WEIGHTS_PATH)
+    parser.add_argument("--out", type=Path, required=True, help="a .safetensors file")
     parser.add_argument("--start-from", type=Path, help="weights to continue, on fresh samples")
-    parser.add_argument("--seconds", type=float, default=400, help="of training")
-    parser.add_argument("--batch", type=int, default=384)
-    parser.add_argument("--capacity", type=int, default=1_000_000, help="samples kept, 42 kB each")
-    parser.add_argument("--workers", type=int, default=max(multiprocessing.cpu_count() - 1, 1))
+    parser.add_argument("--steps", type=int, default=19_000)
+    parser.add_argument("--batch", type=int, default=64)
+    parser.add_argument("--capacity", type=int, default=60_000, help="samples kept, 42 kB each")
+    parser.add_argument("--workers", type=int, default=0, help="processes that render, for a GPU")
     options = parser.parse_args()
 
     torch.manual_seed(0)
@@ -60,23 +60,18 @@ def main() -> None:
     if options.start_from:
         trainer.net.load_state_dict(load_file(options.start_from))
         first_seed = zlib.crc32(options.start_from.read_bytes())
-    start, logged = None, 0.0
-    for step, finished in enumerate(rendered(options.workers, first_seed)):
+    start = time.monotonic()
+    for step, finished in enumerate(
+        islice(rendered(options.workers, first_seed), options.steps), 1
+    ):
         for samples in finished:
             trainer.add(samples)
-        elapsed = 0.0 if start is None else time.monotonic() - start
-        if elapsed > options.seconds:
-            break
-        trainer.step(PEAK_RATE * min((step + 1) / 200, 1, 1.3 * (1 - elapsed / options.seconds)))
-        start = start or time.monotonic()
-        if step % 8 == 0:
-            figures = trainer.figures.tolist()  # waiting for the GPU also keeps the clock honest
-        if elapsed - logged > options.seconds / REPORTS:
-            logged = elapsed
-            named = (f"{name} {value:.4f}" for name, value in zip(LOSS_NAMES, figures, strict=True))
-            print(f"{elapsed:.0f} s, step {step}, {trainer.received} samples:", *named, flush=True)
+        trainer.step(PEAK_RATE * min(step / 200, 1, 1.3 * (1 - step / options.steps)))
+        if step % REPORT_STEPS == 0 or step == options.steps:
+            figures = zip(LOSS_NAMES, trainer.figures.tolist(), strict=True)
+            named = (f"{name} {value:.4f}" for name, value in figures)
+            print(f"step {step}, {time.monotonic() - start:.0f} s:", *named, flush=True)
             save_depth_net(options.out, trainer.net)
-    save_depth_net(options.out, trainer.net)
 
 
 if __name__ == "__main__":

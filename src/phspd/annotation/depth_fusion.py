@@ -21,9 +21,9 @@ _SWAPS = np.array(
     [np.where(part, TWIN, np.arange(len(TWIN))) for part in (False, True, _LEGS & ~_TRUNK)]
 )
 """The ways to rename a view's keypoints: none, all (it took the front for the back), the legs."""
-_SWAP_COST = 6.0
+_SWAP_COST = 8.0
 """What a renaming must gain in log likelihood."""
-_TAIL = 3.0
+_TAIL = 6.0
 """Errors follow Student's t with this many degrees of freedom."""
 
 
@@ -83,7 +83,9 @@ class _Estimates:
             fused = np.where(np.isfinite(refined), refined, fused)
         information = (trust / (2 * self.across + self.along)).sum(axis=1)
         # Views that contradict each other were all too sure.
-        conflict = (misfit * self.used).sum(axis=1) / (3 * self.used.sum(axis=1)).clip(1)
+        conflict = (misfit.clip(max=30) * self.used).sum(axis=1) / (3 * self.used.sum(axis=1)).clip(
+            1
+        )
         return fused, np.sqrt(np.maximum(conflict, 1) / information.clip(1e-9))
 
 
@@ -119,7 +121,7 @@ def fuse(
     # A view's error is at least its distance from a fused point that is surer than itself.
     error = np.hypot(sigma[..., 0], sigma[..., 1])
     error = np.maximum(error, length(points - fused[:, None]) - fused_error[:, None])
-    anybody = used.any(axis=1)
+    anybody = used.sum(axis=1) > 0
     return (
         np.where(used[..., None, None], points, np.nan),
         np.where(used[..., None], error, np.inf),

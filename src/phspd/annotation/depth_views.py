@@ -79,7 +79,7 @@ class Viewer:
         )
         images = [
             crops.cut(index, self.cameras[c], depths[n][self.cameras[c].name])
-            for index, (n, c) in enumerate(zip(place, view, strict=True))
+            for index, (n, c) in enumerate(zip(place.tolist(), view.tolist(), strict=True))
         ]
         with torch.inference_mode():
             found = self._net(torch.from_numpy(np.stack(images)).to(self._device))

@@ -157,4 +157,4 @@ def load_depth_net(device: torch.device, path: Path = WEIGHTS_PATH) -> DepthNet:
     for block in [module for module in net.modules() if isinstance(module, _Conv)]:
         block[0] = nn.utils.fuse_conv_bn_eval(*block)
         del block[1]
-    return net.requires_grad_(False).to(device, memory_format=torch.channels_last)
+    return net.requires_grad_(False).to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]

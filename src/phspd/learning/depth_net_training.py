@@ -1,8 +1,4 @@
-"""Training the depth network: augmentation, the loss and one step.
-
-The network is so small that launching its kernels costs more than running them, so on a GPU the
-whole step, augmentation and optimiser included, is one CUDA graph over data that stays there.
-"""
+"""Training the depth network: augmentation, the loss and one step, all on one device."""
 
 from collections import defaultdict
 from typing import NamedTuple
@@ -111,10 +107,9 @@ def losses(
 
 
 class _Muon:
-    """Momentum, orthogonalised. torch's own takes no convolutions and cannot be put in a graph."""
+    """Momentum, orthogonalised. torch's own takes no convolutions."""
 
-    def __init__(self, weights: list[Tensor], rate: Tensor):
-        self.rate = rate
+    def __init__(self, weights: list[Tensor]):
         alike = defaultdict(list)
         for weight in weights:
             alike[weight.shape].append(weight)
@@ -123,7 +118,7 @@ class _Muon:
         ]
 
     @torch.no_grad()
-    def step(self) -> None:
+    def step(self, rate: float) -> None:
         for weights, momentum in self.groups:
             gradient = torch.stack([weight.grad for weight in weights]).flatten(2)  # type: ignore[misc]
             x = gradient.lerp(momentum.lerp_(gradient, 0.05), 0.95)
@@ -135,73 +130,50 @@ class _Muon:
                 x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
             updates = (x.mT if tall else x).float() * (0.2 * max(x.shape[1:]) ** 0.5)
             for weight, update in zip(weights, updates, strict=True):
-                weight -= self.rate * update.reshape(weight.shape).add(weight, alpha=0.05)
+                weight -= rate * update.reshape(weight.shape).add(weight, alpha=0.05)
 
 
 class Trainer:
     """Learns from the latest `capacity` samples that it was given."""
 
     def __init__(self, device: torch.device, capacity: int, batch: int):
-        self.net = DepthNet().to(device, memory_format=torch.channels_last)
+        self.net = DepthNet().to(device, memory_format=torch.channels_last)  # type: ignore[call-overload]
         self.received = 0
-        self._batch, self._graphed = batch, device.type == "cuda"
+        self._batch = batch
         self._store = [
             torch.zeros(capacity, SAMPLE_PIXELS, SAMPLE_PIXELS, dtype=torch.int16, device=device),
             *(torch.zeros(capacity, *shape, device=device) for shape in [(KEYPOINTS, 3), (3,), ()]),
         ]
-        self._filled, self._rate = torch.zeros((), device=device), torch.zeros((), device=device)
         self.figures = torch.zeros(len(LOSS_NAMES), device=device)
         """A running mean of `LOSS_NAMES`."""
         self._twins = torch.tensor(mirrored_order(KEYPOINT_NAMES), device=device)
         outer = ("scene", "readout", "heatmaps", "cell_codes", "keypoint_codes")
         named = dict(self.net.named_parameters())
         inner = [name for name in named if named[name].ndim > 1 and not name.startswith(outer)]
-        self._muon = _Muon([named.pop(name) for name in inner], self._rate)
-        self._adam = torch.optim.AdamW(
-            named.values(),
-            self._rate,
-            (0.9, 0.98),
-            weight_decay=0,
-            fused=True,
-            capturable=self._graphed,
-        )
-        self._graph: torch.cuda.CUDAGraph | None = None
+        self._muon = _Muon([named.pop(name) for name in inner])
+        self._adam = torch.optim.Adam(named.values(), betas=(0.9, 0.98), fused=True)
 
     def add(self, samples: Samples) -> None:
-        capacity, device = len(self._store[0]), self._rate.device
+        capacity, device = len(self._store[0]), self.figures.device
         slots = (self.received + torch.arange(len(samples.present), device=device)) % capacity
         for stored, values in zip(self._store, samples, strict=True):
             stored[slots] = torch.from_numpy(values).to(device, stored.dtype)
         self.received += len(slots)
-        self._filled.fill_(min(self.received, capacity))
 
     def step(self, rate: float) -> None:
-        self._rate.fill_(rate)
-        if not self._graphed:
-            return self._step()
-        if self._graph is None:
-            with torch.cuda.stream(warm_up := torch.cuda.Stream()):
-                warm_up.wait_stream(torch.cuda.default_stream())
-                for _ in range(3):
-                    self._step()
-            torch.cuda.synchronize()
-            self.net.zero_grad()
-            self._graph = torch.cuda.CUDAGraph()
-            with torch.cuda.graph(self._graph):
-                self._step()
-        return self._graph.replay()
-
-    def _step(self) -> None:
-        device = self._rate.device
-        chosen = (torch.rand(self._batch, device=device) * (self._filled - 0.5)).long()
+        device = self.figures.device
+        chosen = torch.randint(
+            min(self.received, len(self._store[0])), (self._batch,), device=device
+        )
         depth_mm, points, up, present = (stored[chosen] for stored in self._store)
         crops, points, up = augment(depth_mm, points, up, self._twins)
-        with torch.autocast(device.type, torch.bfloat16, cache_enabled=False):
+        with torch.autocast(device.type, torch.bfloat16):
             found = self.net(crops)
         loss, figures = losses(found, points, up, present, self.net.cell_metres)
         self.net.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.net.parameters(), 5.0)
-        self._muon.step()
+        self._muon.step(rate)
+        self._adam.param_groups[0]["lr"] = rate
         self._adam.step()
         self.figures.lerp_(figures, 0.05)

@@ -54,7 +54,7 @@ def _held(hand: np.ndarray, rng: np.random.Generator) -> Prop:
     size = [(0.03, 1.0, 0.03), (0.22, 0.3, 0.04), (0.1, 0.2, 0.1)][kind - 1] * rng.uniform(
         0.5, 1.5, 3
     )
-    thing = box(size, (0, -size[1] * rng.uniform(0, 0.5), 0), 0.5)
+    thing = box(size.tolist(), (0, -size[1] * rng.uniform(0, 0.5), 0), 0.5)
     return Prop(thing.vertices @ _any_rotation(rng) + hand, thing.faces, thing.albedo)
 
 

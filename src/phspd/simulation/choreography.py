@@ -1,6 +1,5 @@
 """Key poses, and the motion that passes through them with the feet planted."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -54,7 +53,7 @@ class Choreography:
         """The last key pose. Its `place` is x, z and a heading in degrees."""
         return self._keys[-1]
 
-    def to(self, seconds: float, *parts: dict[str, Any], **changes: Sequence[float]) -> None:
+    def to(self, seconds: float, *parts: dict[str, Any], **changes: Any) -> None:
         """Move to a key pose in about `seconds`; what it does not name stays still."""
         key = dict(self.now)
         for name, value in [item for part in (*parts, changes) for item in part.items()]:
