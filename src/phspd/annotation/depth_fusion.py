@@ -33,7 +33,7 @@ def confidence_of(error_m: np.ndarray) -> np.ndarray:
 
 def witnesses(looks: Looks) -> np.ndarray:
     """(N, C) the views that see a person, and the same one as most others do."""
-    blur = np.median(np.hypot(looks.sigma[..., 0], looks.sigma[..., 1]), axis=-1)
+    blur = looks.blur
     sees = (looks.presence > PRESENT) & (blur < BLURRED_M)
     trunks = looks.points[:, :, _TRUNK].mean(axis=2)
     same = length(trunks[:, :, None] - trunks[:, None]) < OTHER_PERSON_M

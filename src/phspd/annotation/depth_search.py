@@ -4,6 +4,7 @@ from collections import deque
 from collections.abc import Iterator
 from typing import NamedTuple
 
+import cv2
 import numpy as np
 
 from phspd.annotation.depth_fusion import locate, witnesses
@@ -20,8 +21,8 @@ CELL_M = 0.6
 LEAST_AREA_M2 = 0.025
 MOST_CELLS = 96
 BULGE_M = 0.04
-SURE = 0.9
-"""Taking somebody up needs more presence than following them does."""
+SURE, SHARP_M = 0.9, 0.28
+"""Taking somebody up needs one view with more presence and less blur than following them does."""
 _BATCH = 8
 _GRID_COLUMNS = 128
 _SAME_PERSON_M = 0.35
@@ -89,13 +90,14 @@ class Searcher:
             if person is not None:
                 looks = self._viewer.look([frame], person.centre[None], person.up)
                 person = next(_sighted(looks), None)
-        return person if person and person.looks.presence.max() > SURE else None
+        sure = person and ((person.looks.presence > SURE) & (person.looks.blur < SHARP_M)).any()
+        return person if sure else None
 
 
 def _sighted(looks: Looks) -> Iterator[Found]:
     """Whoever the looks found, the most clearly seen first."""
     centres, sees = locate(looks), witnesses(looks)
-    blur = np.where(sees, looks.sigma.mean(axis=(2, 3)), np.inf).min(axis=1)
+    blur = np.where(sees, looks.blur, np.inf).min(axis=1)
     for n in np.argsort(blur)[: np.isfinite(blur).sum()]:
         yield Found(centres[n], unit(sees[n] @ looks.up[n]), looks[n : n + 1])
 
@@ -112,7 +114,9 @@ def _bulges(camera: Camera, depth: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     step = max(camera.width // _GRID_COLUMNS, 1)
     z = depth[::step, ::step]
     near = np.divide(1, z, out=np.zeros(z.shape), where=z > NEAREST_M)
-    padded = np.pad(near, 2, mode="reflect", reflect_type="odd")
+    # Closing fills the dropouts on a surface seen at a slant, whose rims would all count.
+    closed = cv2.morphologyEx(near, cv2.MORPH_CLOSE, np.ones((3, 3), np.uint8))
+    padded = np.pad(closed, 2, mode="reflect", reflect_type="odd")
     beside = np.minimum(padded[2:-2, :-4] + padded[2:-2, 4:], padded[:-4, 2:-2] + padded[4:, 2:-2])
     rows, columns = np.nonzero((near - beside / 2 > BULGE_M * near**2) & (near > 0))
     z = z[rows, columns]

@@ -36,6 +36,11 @@ class Looks:
             np.zeros((*each, 3)), np.ones((*each, 2)), np.zeros(each[:2]), np.zeros((*each[:2], 3))
         )
 
+    @property
+    def blur(self) -> np.ndarray:
+        """(N, C) the error to expect of a view's median keypoint."""
+        return np.median(np.hypot(self.sigma[..., 0], self.sigma[..., 1]), axis=-1)
+
     def __getitem__(self, index: slice) -> "Looks":
         return Looks(*(values[index] for values in vars(self).values()))
 
