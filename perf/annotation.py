@@ -22,9 +22,9 @@ from annotation_takes import CACHE, DATA, damaged, joint_errors_mm, pooled_takes
 
 from phspd.annotation.annotate import annotate
 from phspd.annotation.job import open_job
+from phspd.annotation.recipes.survey import floor_of, gatherer_of
+from phspd.annotation.recipes.tuned import WINDOW_FRAMES, fit_figure
 from phspd.annotation.settings import AnnotationSettings
-from phspd.annotation.survey import floor_of, gatherer_of
-from phspd.annotation.tuned_recipe import WINDOW_FRAMES, fit_figure
 from phspd.body.girths import measure_vertices
 from phspd.body.loading import load_body
 from phspd.body.skeleton import LIMB_JOINTS
@@ -75,11 +75,11 @@ def ingredients():
 
     without = {
         "nothing": {},
-        "each view's own instant": {"annotation.gathering.Gatherer._offsets": in_step},
+        "each view's own instant": {"annotation.evidence.gathering.Gatherer._offsets": in_step},
         "the layer of clothes": {"fitting.mannequin.garments_of": naked},
         "allowing for skirts": {"fitting.solver.allow_for_skirt": lambda figure: None},
         "recovery of lost limbs": {"fitting.solver.recover": lambda problem: None},
-        "the rig check": {"annotation.survey.correct_rig": lambda job, problem: None},
+        "the rig check": {"annotation.recipes.survey.correct_rig": lambda job, problem: None},
     }
     for name, changes in without.items():
         with ExitStack() as stack:

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from phspd.annotation.depth_keypoints import DepthKeypoints
-from phspd.annotation.file_keypoints import FileKeypoints
+from phspd.annotation.depth_keypoints.source import DepthKeypoints
+from phspd.annotation.keypoints.files import FileKeypoints
 from phspd.body.skeleton import JOINT_NAMES, KEYPOINT_NAMES, LIMB_JOINTS
 from phspd.simulation.settings import StudioSettings
 from phspd.simulation.studio import simulate

@@ -10,10 +10,10 @@ from pathlib import Path
 import cv2
 import numpy as np
 
-from phspd.annotation.file_keypoints import FileKeypoints
-from phspd.annotation.floor import find_floor
-from phspd.annotation.person import find_person
-from phspd.annotation.sanity import check_take
+from phspd.annotation.checks.sanity import check_take
+from phspd.annotation.evidence.floor import find_floor
+from phspd.annotation.evidence.person import find_person
+from phspd.annotation.keypoints.files import FileKeypoints
 from phspd.body.skeleton import JOINT_NAMES, KEYPOINT_NAMES, LIMB_JOINTS
 from phspd.simulation.settings import StudioSettings
 from phspd.simulation.studio import simulate

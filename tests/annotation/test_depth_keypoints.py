@@ -3,11 +3,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from phspd.annotation.anatomy import TWIN, keypoints_of
-from phspd.annotation.depth_fusion import fuse
-from phspd.annotation.depth_keypoints import DepthKeypoints
-from phspd.annotation.depth_views import Looks
-from phspd.annotation.file_keypoints import FileKeypoints
+from phspd.annotation.depth_keypoints.fusion import fuse
+from phspd.annotation.depth_keypoints.source import DepthKeypoints
+from phspd.annotation.depth_keypoints.views import Looks
+from phspd.annotation.keypoints.anatomy import TWIN, keypoints_of
+from phspd.annotation.keypoints.files import FileKeypoints
 from phspd.body.skeleton import JOINT_NAMES, KEYPOINT_NAMES
 from phspd.errors import PhspdError
 from phspd.geometry.camera import transform_points

@@ -3,7 +3,7 @@ import shutil
 import numpy as np
 import pytest
 
-from phspd.annotation.file_keypoints import FileKeypoints
+from phspd.annotation.keypoints.files import FileKeypoints
 from phspd.body.skeleton import JOINT_NAMES
 from phspd.errors import PhspdError
 from phspd.storage.folder_take import FolderTake

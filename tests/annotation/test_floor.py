@@ -3,7 +3,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from phspd.annotation.floor import find_floor
+from phspd.annotation.evidence.floor import find_floor
 from phspd.geometry.camera import transform_points
 from phspd.geometry.rig import Rig
 from phspd.geometry.rigid import vector_to_transform

@@ -5,8 +5,8 @@ from types import ModuleType
 import numpy as np
 import pytest
 
-from phspd.annotation import openpose_live
-from phspd.annotation.openpose_live import LiveKeypoints
+from phspd.annotation.keypoints import openpose_live
+from phspd.annotation.keypoints.openpose_live import LiveKeypoints
 from phspd.errors import PhspdError
 from phspd.storage.folder_writer import FolderTakeWriter
 from phspd.storage.opening import open_take

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import torch
 
-from phspd.annotation.paper_recipe import PaperRecipe
-from phspd.annotation.person import find_person
+from phspd.annotation.evidence.person import find_person
+from phspd.annotation.recipes.paper_frame import PaperRecipe
 from phspd.body.loading import load_body
 from phspd.body.skeleton import LIMB_JOINTS
 from phspd.errors import PhspdError

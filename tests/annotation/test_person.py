@@ -2,9 +2,9 @@ import cv2
 import numpy as np
 import pytest
 
-from phspd.annotation.file_keypoints import FileKeypoints
-from phspd.annotation.floor import Floor
-from phspd.annotation.person import find_person
+from phspd.annotation.evidence.floor import Floor
+from phspd.annotation.evidence.person import find_person
+from phspd.annotation.keypoints.files import FileKeypoints
 from phspd.simulation.props import box, seat
 from phspd.storage.opening import open_take
 from tests.annotation.staging import FLOOR, WALLS, depth_of, figure, index_of, ring

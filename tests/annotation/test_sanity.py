@@ -5,9 +5,9 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from phspd.annotation.anatomy import TWIN
-from phspd.annotation.file_keypoints import FileKeypoints
-from phspd.annotation.sanity import check_take
+from phspd.annotation.checks.sanity import check_take
+from phspd.annotation.keypoints.anatomy import TWIN
+from phspd.annotation.keypoints.files import FileKeypoints
 from phspd.errors import PhspdError
 from phspd.geometry.rig import Rig
 from phspd.geometry.rigid import vector_to_transform

@@ -1,9 +1,9 @@
 import numpy as np
 import pytest
 
-from phspd.annotation.anatomy import TWIN, keypoints_of
-from phspd.annotation.lifting import lift_keypoints
-from phspd.annotation.subject import SubjectTracker
+from phspd.annotation.keypoints.anatomy import TWIN, keypoints_of
+from phspd.annotation.keypoints.lifting import lift_keypoints
+from phspd.annotation.keypoints.subject import SubjectTracker
 from phspd.simulation.props import box
 from tests.annotation.staging import (
     FLOOR,

@@ -7,12 +7,12 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from phspd.annotation.checkpoints import Checkpoints
 from phspd.annotation.fit_pictures import draw_fit
 from phspd.annotation.job import Job, open_job
 from phspd.annotation.quality import QUALITY_FILE, judge, write_quality
+from phspd.annotation.recipes.checkpoints import Checkpoints
+from phspd.annotation.recipes.tuned import Fit, run_tuned
 from phspd.annotation.settings import AnnotationSettings
-from phspd.annotation.tuned_recipe import Fit, run_tuned
 from phspd.body.girths import measure_body
 from phspd.errors import PhspdError
 from phspd.files import write_json
@@ -54,7 +54,7 @@ def annotate(
     with open_job(take, settings, out / "keypoints") as job:
         run = run_tuned
         if settings.recipe == "paper":
-            from phspd.annotation.paper_run import run_paper as run
+            from phspd.annotation.recipes.paper import run_paper as run
         # Each frame counts twice: once read, once fitted.
         with progress(f"Annotating {take.name}", 2 * len(job.frames), show_progress) as advance:
             fit = run(job, out / ".unfinished", advance)

@@ -10,9 +10,9 @@ from typing import Any
 import numpy as np
 import torch
 
-from phspd.annotation.file_keypoints import FileKeypoints
-from phspd.annotation.observation import Observer
-from phspd.annotation.sanity import check_take
+from phspd.annotation.checks.sanity import check_take
+from phspd.annotation.evidence.observation import Observer
+from phspd.annotation.keypoints.files import FileKeypoints
 from phspd.annotation.settings import AnnotationSettings, Keypoints
 from phspd.body.loading import load_body
 from phspd.body.model import Body
@@ -53,14 +53,14 @@ def open_job(take: Take, settings: AnnotationSettings, cache: Path) -> Iterator[
             if kind == "files":
                 return FileKeypoints(take)
             if kind == "openpose":
-                from phspd.annotation.openpose_live import LiveKeypoints
+                from phspd.annotation.keypoints.openpose_live import LiveKeypoints
 
                 # OpenPose fills a GPU's memory, so the last pass's must stop first.
                 sources.close()
                 return sources.enter_context(
                     closing(LiveKeypoints(take, cache, settings.openpose_models))
                 )
-            from phspd.annotation.depth_keypoints import DepthKeypoints
+            from phspd.annotation.depth_keypoints.source import DepthKeypoints
 
             return DepthKeypoints(take.rig, device)
 

@@ -9,8 +9,8 @@ import pytest
 import torch
 from scipy.spatial.transform import Rotation
 
-from phspd.annotation import tuned_recipe
 from phspd.annotation.annotate import annotate
+from phspd.annotation.recipes import tuned
 from phspd.annotation.settings import AnnotationSettings
 from phspd.body.loading import load_body
 from phspd.body.skeleton import LIMB_JOINTS
@@ -95,8 +95,8 @@ def test_a_knocked_camera_is_corrected(boxing, plain, tmp_path, errors_mm):
 
 
 def test_a_long_take_is_seamless_and_resumes(boxing, plain, tmp_path, monkeypatch):
-    monkeypatch.setattr(tuned_recipe, "WINDOW_FRAMES", 6)
-    fit_window, fitted = tuned_recipe._fit_window, []
+    monkeypatch.setattr(tuned, "WINDOW_FRAMES", 6)
+    fit_window, fitted = tuned._fit_window, []
 
     def interrupted_once(*arguments):
         fitted.append(True)
@@ -104,7 +104,7 @@ def test_a_long_take_is_seamless_and_resumes(boxing, plain, tmp_path, monkeypatc
             raise KeyboardInterrupt
         return fit_window(*arguments)
 
-    monkeypatch.setattr(tuned_recipe, "_fit_window", interrupted_once)
+    monkeypatch.setattr(tuned, "_fit_window", interrupted_once)
     with pytest.raises(KeyboardInterrupt):
         run(boxing, tmp_path)
     assert not (tmp_path / "labels.npz").exists()

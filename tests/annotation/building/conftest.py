@@ -74,5 +74,5 @@ class Lab:
 def lab(small_take, tmp_path, monkeypatch):
     lab = Lab(small_take, tmp_path / "my takes é", tmp_path / "data set")
     monkeypatch.setattr("phspd.annotation.annotate.annotate", lab.annotate)
-    monkeypatch.setattr("phspd.annotation.survey.subject_shape", lab.survey)
+    monkeypatch.setattr("phspd.annotation.recipes.survey.subject_shape", lab.survey)
     return lab

@@ -80,7 +80,7 @@ def give_shapes(plan: Plan, workers: Workers, show_progress: bool) -> None:
 
 
 def survey_take(job: TakeJob) -> list[float]:
-    from phspd.annotation.survey import subject_shape
+    from phspd.annotation.recipes.survey import subject_shape
 
     betas = subject_shape(job.source.open(), job.annotation, job.folder / "keypoints")
     return [float(value) for value in betas]

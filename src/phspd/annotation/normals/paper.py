@@ -8,7 +8,7 @@ import cv2
 import numpy as np
 from scipy.sparse import csr_array
 
-from phspd.annotation.person import PersonPixels
+from phspd.annotation.evidence.person import PersonPixels
 from phspd.geometry.camera import Camera
 from phspd.geometry.mesh import unit
 from phspd.geometry.raster import Window, lens_rays

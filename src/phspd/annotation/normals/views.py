@@ -7,8 +7,8 @@ import cv2
 import numpy as np
 from scipy.spatial import cKDTree
 
+from phspd.annotation.evidence.person import PersonPixels, find_person
 from phspd.annotation.normals.moving_body import Instant
-from phspd.annotation.person import PersonPixels, find_person
 from phspd.geometry.camera import Camera, transform_points
 from phspd.geometry.planes import Floor
 

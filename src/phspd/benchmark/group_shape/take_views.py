@@ -5,8 +5,8 @@ from pathlib import Path
 import cv2
 import numpy as np
 
+from phspd.annotation.evidence.observation import Observation as Sighting
 from phspd.annotation.job import open_job
-from phspd.annotation.observation import Observation as Sighting
 from phspd.annotation.settings import AnnotationSettings
 from phspd.benchmark.group_shape.occlusion import lie_on
 from phspd.benchmark.group_shape.proxy import Picture, found_keypoints, make_picture

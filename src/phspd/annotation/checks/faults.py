@@ -6,8 +6,8 @@ from functools import partial
 
 import numpy as np
 
-from phspd.annotation.agreement import Reading
-from phspd.annotation.subject import depth_camera_of
+from phspd.annotation.checks.agreement import Reading
+from phspd.annotation.keypoints.subject import depth_camera_of
 from phspd.geometry.camera import Camera
 from phspd.geometry.rig import Rig
 

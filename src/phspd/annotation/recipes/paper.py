@@ -7,13 +7,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from phspd.annotation.checkpoints import Arrays, Checkpoints, joined
+from phspd.annotation.evidence.observation import CHUNK_FRAMES, Observation
 from phspd.annotation.job import Job
-from phspd.annotation.observation import CHUNK_FRAMES, Observation
-from phspd.annotation.paper_recipe import MIN_KEYPOINTS, PaperRecipe
 from phspd.annotation.quality import measure_fit
-from phspd.annotation.survey import gatherer_of
-from phspd.annotation.tuned_recipe import Fit
+from phspd.annotation.recipes.checkpoints import Arrays, Checkpoints, joined
+from phspd.annotation.recipes.paper_frame import MIN_KEYPOINTS, PaperRecipe
+from phspd.annotation.recipes.survey import gatherer_of
+from phspd.annotation.recipes.tuned import Fit
 from phspd.errors import PhspdError
 from phspd.fitting.first_guess import nearest_known
 from phspd.fitting.mannequin import Mannequin, mannequin_of

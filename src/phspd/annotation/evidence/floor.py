@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from phspd.annotation.anatomy import keypoints_of, mean_of_known
-from phspd.annotation.keypoints import DepthFrame
+from phspd.annotation.keypoints.anatomy import keypoints_of, mean_of_known
+from phspd.annotation.keypoints.source import DepthFrame
 from phspd.geometry.camera import Camera
 from phspd.geometry.planes import Floor, bounding_planes, fit_floor, surface_patches
 from phspd.geometry.triangulation import length

@@ -6,9 +6,9 @@ import cv2
 import numpy as np
 import torch
 
-from phspd.annotation.keypoints import SubjectKeypoints
-from phspd.annotation.observation import Observation
-from phspd.annotation.person import PersonPixels
+from phspd.annotation.evidence.observation import Observation
+from phspd.annotation.evidence.person import PersonPixels
+from phspd.annotation.keypoints.source import SubjectKeypoints
 from phspd.body.skeleton import KEYPOINT_NAMES
 from phspd.fitting.evidence import Evidence
 from phspd.geometry.camera import Camera, transform_points

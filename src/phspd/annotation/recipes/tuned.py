@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from phspd.annotation.checkpoints import Arrays, Checkpoints, joined
 from phspd.annotation.job import Job
 from phspd.annotation.quality import measure_fit
-from phspd.annotation.rig_check import as_seen_by
-from phspd.annotation.survey import floor_of, gather_bursts, gatherer_of, survey
+from phspd.annotation.recipes.checkpoints import Arrays, Checkpoints, joined
+from phspd.annotation.recipes.rig_check import as_seen_by
+from phspd.annotation.recipes.survey import floor_of, gather_bursts, gatherer_of, survey
 from phspd.fitting.evidence import Evidence
 from phspd.fitting.folds import fit_folds
 from phspd.fitting.mannequin import Figure

@@ -7,9 +7,9 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from phspd.annotation.depth_fusion import locate, witnesses
-from phspd.annotation.depth_views import NEAREST_M, Looks, Viewer
-from phspd.annotation.keypoints import DepthFrame
+from phspd.annotation.depth_keypoints.fusion import locate, witnesses
+from phspd.annotation.depth_keypoints.views import NEAREST_M, Looks, Viewer
+from phspd.annotation.keypoints.source import DepthFrame
 from phspd.geometry.camera import Camera
 from phspd.geometry.mesh import unit
 from phspd.geometry.triangulation import length

@@ -8,9 +8,9 @@ from typing import TypeVar
 
 import numpy as np
 
-from phspd.annotation.floor import Floor, find_floor
-from phspd.annotation.keypoints import DepthFrame, KeypointSource, SubjectKeypoints
-from phspd.annotation.person import PersonPixels, find_person
+from phspd.annotation.evidence.floor import Floor, find_floor
+from phspd.annotation.evidence.person import PersonPixels, find_person
+from phspd.annotation.keypoints.source import DepthFrame, KeypointSource, SubjectKeypoints
 from phspd.errors import UnreadableFrameError
 from phspd.geometry.camera import Camera
 from phspd.storage.take import Take

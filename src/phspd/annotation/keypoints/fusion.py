@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from phspd.annotation.anatomy import BONES, LONGEST_BONES
-from phspd.annotation.keypoints import SubjectKeypoints
-from phspd.annotation.lifting import Sightings
+from phspd.annotation.keypoints.anatomy import BONES, LONGEST_BONES
+from phspd.annotation.keypoints.lifting import Sightings
+from phspd.annotation.keypoints.source import SubjectKeypoints
 from phspd.geometry.camera import Camera
 from phspd.geometry.triangulation import (
     distance_to_rays,

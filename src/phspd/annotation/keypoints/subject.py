@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from phspd.annotation.fusion import judge_views
-from phspd.annotation.keypoints import DepthFrame, Detections, SubjectKeypoints
-from phspd.annotation.lifting import Sightings, lift_keypoints
-from phspd.annotation.people import Midlines, find_people
-from phspd.annotation.sides import SideSorter
-from phspd.annotation.subject_choice import SubjectChooser
+from phspd.annotation.keypoints.fusion import judge_views
+from phspd.annotation.keypoints.lifting import Sightings, lift_keypoints
+from phspd.annotation.keypoints.people import Midlines, find_people
+from phspd.annotation.keypoints.sides import SideSorter
+from phspd.annotation.keypoints.source import DepthFrame, Detections, SubjectKeypoints
+from phspd.annotation.keypoints.subject_choice import SubjectChooser
 from phspd.geometry.camera import Camera
 from phspd.geometry.rig import Rig
 

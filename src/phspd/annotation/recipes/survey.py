@@ -6,9 +6,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from phspd.annotation.gathering import Gatherer
+from phspd.annotation.evidence.gathering import Gatherer
 from phspd.annotation.job import Job, open_job
-from phspd.annotation.rig_check import correct_rig
+from phspd.annotation.recipes.rig_check import correct_rig
 from phspd.annotation.settings import AnnotationSettings
 from phspd.errors import PhspdError
 from phspd.fitting.evidence import Evidence

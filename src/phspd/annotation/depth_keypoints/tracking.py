@@ -4,11 +4,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from phspd.annotation.depth_fusion import locate, witnesses
-from phspd.annotation.depth_search import ROOM_RADIUS_M, Found, Searcher
-from phspd.annotation.depth_views import Looks, Viewer
-from phspd.annotation.keypoints import DepthFrame
-from phspd.annotation.people import SPEED_M_S, STEP_M, aim_point
+from phspd.annotation.depth_keypoints.fusion import locate, witnesses
+from phspd.annotation.depth_keypoints.search import ROOM_RADIUS_M, Found, Searcher
+from phspd.annotation.depth_keypoints.views import Looks, Viewer
+from phspd.annotation.keypoints.people import SPEED_M_S, STEP_M, aim_point
+from phspd.annotation.keypoints.source import DepthFrame
 from phspd.geometry.mesh import unit
 from phspd.geometry.triangulation import length
 

@@ -6,13 +6,13 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from phspd.annotation.anatomy import KEYPOINT_COUNT
-from phspd.annotation.depth_fusion import confidence_of, fuse
-from phspd.annotation.depth_search import Searcher
-from phspd.annotation.depth_tracking import DepthTracker
-from phspd.annotation.depth_views import Viewer
-from phspd.annotation.keypoints import DepthFrame, Detections, SubjectKeypoints
-from phspd.annotation.people import aim_point
+from phspd.annotation.depth_keypoints.fusion import confidence_of, fuse
+from phspd.annotation.depth_keypoints.search import Searcher
+from phspd.annotation.depth_keypoints.tracking import DepthTracker
+from phspd.annotation.depth_keypoints.views import Viewer
+from phspd.annotation.keypoints.anatomy import KEYPOINT_COUNT
+from phspd.annotation.keypoints.people import aim_point
+from phspd.annotation.keypoints.source import DepthFrame, Detections, SubjectKeypoints
 from phspd.errors import PhspdError
 from phspd.geometry.camera import Camera
 from phspd.geometry.rig import Rig

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phspd.annotation.anatomy import mean_of_known
-from phspd.annotation.people import SPEED_M_S, STEP_M, Person, aim_point
+from phspd.annotation.keypoints.anatomy import mean_of_known
+from phspd.annotation.keypoints.people import SPEED_M_S, STEP_M, Person, aim_point
 from phspd.geometry.camera import Camera
 from phspd.geometry.triangulation import length
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import numba
 import numpy as np
 
-from phspd.annotation.capsules import Capsules
+from phspd.annotation.evidence.capsules import Capsules
 from phspd.geometry.camera import Camera, transform_points
 from phspd.geometry.planes import Floor
 

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phspd.annotation.anatomy import keypoint_pairs, keypoints_of, mean_of_known
+from phspd.annotation.keypoints.anatomy import keypoint_pairs, keypoints_of, mean_of_known
 from phspd.body.skeleton import KEYPOINT_NAMES
 from phspd.geometry.camera import Camera
 

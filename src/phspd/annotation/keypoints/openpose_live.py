@@ -10,7 +10,7 @@ from typing import Any
 import cv2
 import numpy as np
 
-from phspd.annotation.file_keypoints import ImageKeypoints
+from phspd.annotation.keypoints.files import ImageKeypoints
 from phspd.errors import PhspdError, UnreadableFrameError
 from phspd.geometry.camera import Camera
 from phspd.storage.openpose import no_people, read_openpose, to_keypoint_order, write_openpose

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from phspd.annotation.anatomy import keypoints_of
-from phspd.annotation.lifting import Sightings
+from phspd.annotation.keypoints.anatomy import keypoints_of
+from phspd.annotation.keypoints.lifting import Sightings
 from phspd.geometry.camera import Camera
 from phspd.geometry.triangulation import (
     distance_to_rays,

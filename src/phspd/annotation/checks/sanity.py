@@ -5,11 +5,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from phspd.annotation.agreement import APART_M, Disagreement, Reading, Sample
-from phspd.annotation.anatomy import mean_of_known
-from phspd.annotation.faults import Fault, mirror_faults, rig_faults
-from phspd.annotation.keypoints import DepthFrame, Detector
-from phspd.annotation.subject import usable_skeletons
+from phspd.annotation.checks.agreement import APART_M, Disagreement, Reading, Sample
+from phspd.annotation.checks.faults import Fault, mirror_faults, rig_faults
+from phspd.annotation.keypoints.anatomy import mean_of_known
+from phspd.annotation.keypoints.source import DepthFrame, Detector
+from phspd.annotation.keypoints.subject import usable_skeletons
 from phspd.errors import PhspdError, UnreadableFrameError
 from phspd.storage.take import Take
 

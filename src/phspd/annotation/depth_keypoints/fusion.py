@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from phspd.annotation.anatomy import TWIN, keypoints_of
-from phspd.annotation.depth_views import Looks
+from phspd.annotation.depth_keypoints.views import Looks
+from phspd.annotation.keypoints.anatomy import TWIN, keypoints_of
 from phspd.geometry.mesh import unit
 from phspd.geometry.triangulation import dot, intersect_rays, length
 from phspd.learning.depth_crops import crop_centre

@@ -5,11 +5,11 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from phspd.annotation.anatomy import TWIN, keypoint_pairs, mean_of_known
-from phspd.annotation.fusion import found_rays
-from phspd.annotation.keypoints import DepthFrame, Detections, Detector
-from phspd.annotation.lifting import Sightings
-from phspd.annotation.subject import depth_camera_of, lift_views
+from phspd.annotation.keypoints.anatomy import TWIN, keypoint_pairs, mean_of_known
+from phspd.annotation.keypoints.fusion import found_rays
+from phspd.annotation.keypoints.lifting import Sightings
+from phspd.annotation.keypoints.source import DepthFrame, Detections, Detector
+from phspd.annotation.keypoints.subject import depth_camera_of, lift_views
 from phspd.geometry.camera import Camera
 from phspd.geometry.rig import Rig
 from phspd.geometry.triangulation import distance_to_rays, dot, length, meet_rays

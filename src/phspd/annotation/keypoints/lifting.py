@@ -7,7 +7,7 @@ from functools import partial
 import numba
 import numpy as np
 
-from phspd.annotation.anatomy import DEPTH_UNDER_SURFACE, KEYPOINT_COUNT
+from phspd.annotation.keypoints.anatomy import DEPTH_UNDER_SURFACE, KEYPOINT_COUNT
 from phspd.geometry.camera import Camera
 from phspd.geometry.raster import lens_rays
 from phspd.geometry.triangulation import world_rays

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from phspd.annotation.keypoints import DepthFrame, Detections, SubjectKeypoints
-from phspd.annotation.subject import SubjectTracker
+from phspd.annotation.keypoints.source import DepthFrame, Detections, SubjectKeypoints
+from phspd.annotation.keypoints.subject import SubjectTracker
 from phspd.errors import PhspdError, UnreadableFrameError
 from phspd.geometry.camera import Camera
 from phspd.storage.openpose import no_people

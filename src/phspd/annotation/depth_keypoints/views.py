@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from phspd.annotation.anatomy import KEYPOINT_COUNT
-from phspd.annotation.keypoints import DepthFrame
+from phspd.annotation.keypoints.anatomy import KEYPOINT_COUNT
+from phspd.annotation.keypoints.source import DepthFrame
 from phspd.geometry.camera import Camera
 from phspd.learning.depth_crops import Crops
 from phspd.learning.depth_net import WEIGHTS_PATH, load_depth_net

@@ -15,7 +15,7 @@ from scipy.spatial import KDTree
 from scipy.spatial.transform import Rotation
 from torch import Tensor
 
-from phspd.annotation.anatomy import keypoints_of
+from phspd.annotation.keypoints.anatomy import keypoints_of
 from phspd.body.landmarks import keypoint_landmarks
 from phspd.body.model import Body, PosedSkeleton
 from phspd.errors import PhspdError

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from phspd.annotation.anatomy import KEYPOINT_COUNT, TWIN, keypoints_of
-from phspd.annotation.fusion import agreement, crossings, found_rays, fuse_points
-from phspd.annotation.lifting import Sightings
+from phspd.annotation.keypoints.anatomy import KEYPOINT_COUNT, TWIN, keypoints_of
+from phspd.annotation.keypoints.fusion import agreement, crossings, found_rays, fuse_points
+from phspd.annotation.keypoints.lifting import Sightings
 from phspd.geometry.triangulation import length
 
 _PARTS = np.array(

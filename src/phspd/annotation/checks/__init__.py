@@ -1,0 +1,1 @@
+"""Refusing a take that could only give wrong labels."""

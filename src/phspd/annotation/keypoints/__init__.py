@@ -1,0 +1,1 @@
+"""The subject's keypoints from a detector's skeletons, and what every source of them gives."""

@@ -1,0 +1,1 @@
+"""The tuned recipe and the paper's, over a whole take."""
