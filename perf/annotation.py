@@ -214,7 +214,8 @@ def speed():
 def _command(path, *options):
     """Seconds and peak megabytes of the whole command."""
     wrapper = (
-        "import resource, subprocess, sys; subprocess.run(sys.argv[1:], check=True);"
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], check=True, capture_output=True);"
         "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss // 1024)"
     )
     with tempfile.TemporaryDirectory() as out:

@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 
 import torch
+from threadpoolctl import threadpool_limits
 
 from phspd.errors import PhspdError
 
@@ -30,7 +31,8 @@ def tensor_threads() -> Iterator[ThreadPoolExecutor]:
     torch.set_num_threads(1)
     pool = ThreadPoolExecutor(min(count, MAX_THREADS))
     try:
-        yield pool
+        with threadpool_limits(1, "blas"):
+            yield pool
     finally:
         pool.shutdown(cancel_futures=True)
         torch.set_num_threads(count)

@@ -61,7 +61,9 @@ def _signs(found: Assessment) -> Tensor:
 def _suspicion(found: Assessment, usual: Tensor) -> Tensor:
     """(T, regions), from 1 up for a region that is probably wrong."""
     unusual = (_signs(found) - 1.3 * usual).amax(0)
-    return torch.stack([unusual, found.disagreement / 4, found.jump / 0.2]).amax(0)
+    # A limb that keypoints confirm is fast, not lost.
+    jump = found.jump / (0.1 * found.confirmation.clamp(min=2))
+    return torch.stack([unusual, found.disagreement / 4, jump]).amax(0)
 
 
 def _try_other_poses(problem: Problem, frames: Tensor, usual: Tensor) -> tuple[Tensor, int]:
