@@ -11,7 +11,7 @@ from phspd.fitting.mannequin import SITES_PER_CELL, SURFACE_SITES
 from phspd.fitting.parameters import influence, plus, twists
 from phspd.fitting.priors import pose_prior
 from phspd.fitting.problem import Problem
-from phspd.fitting.views import Matches, PosedSurface, dot, posed_keypoints, skeleton_of, some_of
+from phspd.fitting.views import Matches, dot, posed_keypoints, skeleton_of, some_of
 
 REGIONS = {
     "trunk": (0, 3, 6, 9, 13, 14),
@@ -76,13 +76,7 @@ def assess(problem: Problem, point_share: float = 1.0) -> Assessment:
     skeletons = problem.view_skeletons()
 
     def measure(views: slice) -> tuple[Tensor, ...]:
-        def of(per_view: Tensor) -> Tensor:
-            return per_view.flatten(0, 1)[views]
-
-        surface = PosedSurface.of(figure, some_of(skeletons, views))
-        matches = surface.match(of(seen.points)[..., :count], of(seen.viewpoints))
-        space = of(seen.clearance), of(seen.clearance_projection)
-        stray = residuals.in_empty_space(surface.centres, *space)
+        _, matches, stray = problem.compare(some_of(skeletons, views), views, count)
         distances = dot(matches.gap, matches.gap).sqrt()
         return matches.site, matches.normals, matches.gap, distances, stray
 

@@ -17,7 +17,7 @@ from phspd.fitting.priors import pose_prior
 from phspd.fitting.residuals import Rows
 from phspd.fitting.timeline import Timeline
 from phspd.fitting.timing import Timing
-from phspd.fitting.views import PosedSurface, posed_keypoints, skeleton_of, some_of
+from phspd.fitting.views import Matches, PosedSurface, posed_keypoints, skeleton_of, some_of
 
 _POINTS_PER_BATCH = {"cpu": 8_000, "cuda": 1_500_000}
 """A CPU works from its cache; a GPU wants few, large operations."""
@@ -72,6 +72,17 @@ class Problem:
         results = (self.pool.map if self.pool and len(batches) > 1 else map)(work, batches)
         return [torch.cat(r).unflatten(0, self.offsets.shape) for r in zip(*results, strict=True)]
 
+    def compare(
+        self, skeleton: PosedSkeleton, views: slice, count: int
+    ) -> tuple[PosedSurface, Matches, Tensor]:
+        """For a batch of views: the surface, its matches to `count` points, and its stray cells."""
+        seen, surface = self.evidence, PosedSurface.of(self.figure, skeleton)
+        points, viewpoints, clearance, projection = _of_views(
+            views, seen.points, seen.viewpoints, seen.clearance, seen.clearance_projection
+        )
+        stray = residuals.in_empty_space(surface.centres, clearance, projection)
+        return surface, surface.match(points[..., :count], viewpoints), stray
+
     def step(self, step: Step) -> None:
         blocks, gradients = self._view_equations(step)
         timing = None
@@ -120,22 +131,19 @@ class Problem:
         count = round(step.point_share * seen.points.shape[-1])
 
         def linearise(views: slice) -> tuple[Tensor]:
-            def of(per_view: Tensor) -> Tensor:
-                return per_view.flatten(0, 1)[views]
-
             skeleton = some_of(skeletons, views)
-            targets = of(seen.keypoints), of(seen.keypoint_axes)
-            parts = [residuals.keypoint_rows(keypoints[views], *targets, step.keypoint_scale)]
+            targets, axes = _of_views(views, seen.keypoints, seen.keypoint_axes)
+            parts = [residuals.keypoint_rows(keypoints[views], targets, axes, step.keypoint_scale)]
             if count:
-                points, weights = of(seen.points)[..., :count], of(seen.point_weights)[:, :count]
-                surface = PosedSurface.of(figure, skeleton)
-                matches, centres = surface.match(points, of(seen.viewpoints)), surface.centres
-                space = of(seen.clearance), of(seen.clearance_projection)
-                stray = residuals.in_empty_space(centres, *space)
+                points, weights = (
+                    values[..., :count]
+                    for values in _of_views(views, seen.points, seen.point_weights)
+                )
+                surface, matches, stray = self.compare(skeleton, views, count)
                 trusted = weights * matches.trust(figure)
                 parts += [
                     residuals.point_rows(matches, points, trusted, step.point_scale_m),
-                    residuals.empty_space_rows(centres, stray, points, weights),
+                    residuals.empty_space_rows(surface.centres, stray, points, weights),
                     residuals.collision_rows(figure, surface, keypoints[views]),
                 ]
                 if self.floor is not None:
@@ -149,6 +157,10 @@ class Problem:
 
         (products,) = self.over_views(linearise, count)
         return products[..., :-1, :-1], products[..., -1, :-1]
+
+
+def _of_views(views: slice, *per_view: Tensor) -> list[Tensor]:
+    return [values.flatten(0, 1)[views] for values in per_view]
 
 
 def _shape_prior_weight(evidence: Evidence) -> float:
