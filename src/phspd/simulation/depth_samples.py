@@ -15,12 +15,13 @@ from phspd.simulation.depth_sensor import AZURE_KINECT, KINECT_V2, DepthSensor
 from phspd.simulation.limbs import Y
 from phspd.simulation.person import make_person
 from phspd.simulation.props import Prop, box, join, random_furniture, seat
-from phspd.simulation.random_poses import random_poses
+from phspd.simulation.random_poses import random_poses, random_splits
 from phspd.simulation.room import empty_room
 
 FIRST_PERSON = 1 << 32
 """Far from any seed that a simulated take is likely to use."""
 SCENES, VIEWS = 64, 4
+_SPLITS = 10
 _LEAST_VISIBLE_PIXELS = 200
 
 
@@ -61,7 +62,12 @@ def _figures(seed: int, rng: np.random.Generator) -> list[_Figure]:
     person = make_person(
         FIRST_PERSON + seed, rng.uniform(0, 0.05) if rng.random() < 0.25 else None, 0
     )
-    pose = random_poses(person.rest_joints, SCENES, rng)
+    pose = np.concatenate(
+        [
+            random_poses(person.rest_joints, SCENES - _SPLITS, rng),
+            random_splits(person.rest_joints, _SPLITS, rng),
+        ]
+    )
     posed = person.pose(pose, np.zeros((SCENES, 3)), rng.uniform(0, 100, SCENES))
     rest = person.pose(np.zeros((1, 24, 3)), np.zeros((1, 3)), np.zeros(1))
     trunk_and_legs = np.flatnonzero(np.abs(rest.clothed[0, :, 0]) < rest.joints[0, 16, 0] + 0.05)

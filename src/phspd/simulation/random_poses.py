@@ -1,6 +1,6 @@
 """Unrelated poses that span what a human body can do, for training."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -43,12 +43,27 @@ def random_poses(
     rest_joints: np.ndarray, count: int, rng: np.random.Generator, actions: Sequence[str] = ACTIONS
 ) -> np.ndarray:
     """(count, 24, 3) poses with y up, facing any way, with no limb through the trunk or another."""
-    poses = np.zeros((0, 24, 3))
-    while len(poses) < count:
+
+    def draw() -> np.ndarray:
         acted = [
             _acted(rest_joints, round(count * _ACTION_SHARE) + 1, rng, actions) for _ in range(2)
         ]
-        drawn = np.concatenate([_drawn(2 * count, rng), *acted])
+        return np.concatenate([_drawn(2 * count, rng), *acted])
+
+    return _possible(draw, rest_joints, count, rng)
+
+
+def random_splits(rest_joints: np.ndarray, count: int, rng: np.random.Generator) -> np.ndarray:
+    """The same, of arabesques and cartwheels: head down, with one leg or both in the air."""
+    return _possible(lambda: _splits(2 * count, rng), rest_joints, count, rng)
+
+
+def _possible(
+    draw: Callable[[], np.ndarray], rest_joints: np.ndarray, count: int, rng: np.random.Generator
+) -> np.ndarray:
+    poses = np.zeros((0, 24, 3))
+    while len(poses) < count:
+        drawn = draw()
         drawn[:, 0] = turn(rng.uniform(0, 360, (len(drawn), 1)) * Y) @ drawn[:, 0]
         drawn = limbs.to_pose(drawn)
         joints = joint_positions(rest_joints, drawn, np.zeros((len(drawn), 3)))
@@ -113,6 +128,28 @@ def _drawn(count: int, rng: np.random.Generator) -> np.ndarray:
         local[:, ankle] = turn(
             (flat + rng.exponential(10, (count, 1))).clip(-30, 60) * X + spread(4, 7, 6)
         )
+    return local
+
+
+def _splits(count: int, rng: np.random.Generator) -> np.ndarray:
+    local = _drawn(count, rng)
+    bow, roll, lean = rng.uniform((45, -50, -50), (170, 50, 50), (count, 3)).T[..., None]
+    local[:, 0] = turn(bow * X) @ turn(lean * Z) @ turn(roll * Y)
+    supporting = rng.choice([LEFT, RIGHT, 0], (count, 1), p=(0.45, 0.45, 0.1))
+    reaching = np.flatnonzero(rng.random(count) < 0.7)
+    arms = local[reaching]
+    for side in (LEFT, RIGHT):
+        angles = rng.uniform((-45, -20, -60, 0), (25, 50, 60, 70), (len(reaching), 4))
+        angles[:, :1] = (angles[:, :1] + bow[reaching]).clip(max=165)
+        limbs.bend_arm(arms, side, angles)
+        forward, out, twist = rng.uniform((-15, -20, -20), (15, 35, 50), (count, 3)).T[..., None]
+        under = np.where(supporting == side, 1, rng.uniform(-0.4, 0.5, (count, 1)))
+        forward = (forward + under * bow).clip(-65, 150)
+        out = (out - side * under * lean).clip(-35, 90)
+        hip, knee, _, _ = limbs.LEGS[side]
+        local[:, hip] = turn(-forward * X + side * out * Z) @ turn(side * twist * Y)
+        local[:, knee] = turn(rng.exponential(22, (count, 1)).clip(max=120) * X)
+    local[reaching, 12:] = arms[:, 12:]
     return local
 
 
