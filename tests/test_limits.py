@@ -12,11 +12,13 @@ import pytest
 from phspd.acquisition.config import read_config
 from phspd.annotation.building.subjects import read_subjects
 from phspd.benchmark.result import read_result
+from phspd.benchmark.submission import Submission
 from phspd.errors import PhspdError
 from phspd.simulation.amass import read_amass
 from phspd.simulation.bvh import read_bvh
 from phspd.storage.dataset import encoding
 from phspd.storage.dataset.reader import Dataset
+from phspd.storage.frame_files import read_timestamps
 from phspd.storage.images import read_image
 from phspd.storage.labels import read_labels
 from phspd.storage.openpose import read_openpose
@@ -44,6 +46,25 @@ def vast_archive(path):
         archive.writestr("poses.npy", vast_array())
 
 
+def packed_zeros(path):
+    """300 MB in under 2 MB, in arrays that are each small enough."""
+    header = {"descr": "<f4", "fortran_order": False, "shape": (25 << 20,)}
+    with zipfile.ZipFile(path, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as archive:
+        for name in ("pose", "joints", "transl"):
+            with archive.open(f"{name}.npy", "w") as member:
+                np.lib.format.write_array_header_1_0(member, header)
+                member.write(bytes(100 << 20))
+
+
+def many_rows(path):
+    path.write_text("frame,time\n" + "0,0\n" * 2_000_000)
+
+
+def many_joints(path):
+    root = "ROOT a { OFFSET 0 0 0 CHANNELS 1 Xrotation\n" + "JOINT b\n{ OFFSET 0 1 0 }\n" * 900
+    path.write_text(root + "}\nMOTION Frames: 500000 Frame Time: 0.01\n" + "0\n" * 500_000)
+
+
 def vast_image(path):
     path.write_bytes(b"\x89PNG\r\n\x1a\n" + struct.pack(">I4sIIB8x", 13, b"IHDR", 50000, 50000, 16))
 
@@ -69,6 +90,10 @@ def assert_refused_unread(name, read):
         ("result.json", long_file, read_result),
         ("labels.npz", vast_archive, read_labels),
         ("amass.npz", vast_archive, read_amass),
+        ("packed.npz", packed_zeros, read_labels),
+        ("timestamps.csv", many_rows, read_timestamps),
+        ("crowd.bvh", many_joints, read_bvh),
+        ("submission.json", long_file, Submission),
         ("0.png", vast_image, read_image),
     ],
 )

@@ -55,12 +55,14 @@ def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode())
 
 
+def require_size(path: Path, max_bytes: int) -> None:
+    if path.stat().st_size > max_bytes:
+        raise PhspdError(f"{path} is over {max_bytes >> 20} MB. Check that it is the right file.")
+
+
 def read_text(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> str:
     try:
-        if path.stat().st_size > max_bytes:
-            raise PhspdError(
-                f"{path} is over {max_bytes >> 20} MB. Check that it is the right file."
-            )
+        require_size(path, max_bytes)
         return path.read_text(encoding="utf-8-sig")
     except UnicodeDecodeError as error:
         raise PhspdError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
@@ -73,6 +75,11 @@ def read_json(path: Path, max_bytes: int = MAX_TEXT_BYTES) -> Any:
         return json.loads(read_text(path, max_bytes))
     except (ValueError, RecursionError) as error:
         raise PhspdError(f"{path} is not valid JSON ({error}). Correct or replace it.") from error
+
+
+def lower_keys(content: dict[str, Any]) -> dict[str, Any]:
+    """The fields of a file that people type, without those that are null."""
+    return {key.strip().lower(): value for key, value in content.items() if value is not None}
 
 
 def write_json(path: Path, content: object) -> None:
@@ -94,8 +101,10 @@ def require_version(path: Path, found: object, supported: int) -> None:
         )
 
 
-def read_versioned_json(path: Path, supported: int) -> dict[str, Any]:
-    content = read_json(path)
+def read_versioned_json(
+    path: Path, supported: int, max_bytes: int = MAX_TEXT_BYTES
+) -> dict[str, Any]:
+    content = read_json(path, max_bytes)
     require_version(path, content.get("version") if isinstance(content, dict) else None, supported)
     return content
 

@@ -1,6 +1,12 @@
-"""Plain text for the terminal."""
+"""Names as people spell them, and plain text for the terminal."""
 
+import unicodedata
 from collections.abc import Sequence
+
+
+def folded(name: str) -> str:
+    """Equal for names that differ in letter case, or in how macOS and others store an accent."""
+    return unicodedata.normalize("NFKC", name).casefold()
 
 
 def align_columns(rows: Sequence[Sequence[str]]) -> list[str]:

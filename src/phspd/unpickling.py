@@ -12,6 +12,7 @@ from typing import IO, Any
 import numpy as np
 
 from phspd.errors import PhspdError
+from phspd.files import require_size
 
 MAX_PICKLE_BYTES = 1 << 30
 _ZLIB_START = b"\x78"
@@ -35,10 +36,7 @@ def read_pickle(path: Path, inert: tuple[str, ...] = (), max_bytes: int = MAX_PI
     or function is refused.
     """
     try:
-        if path.stat().st_size > max_bytes:
-            raise PhspdError(
-                f"{path} is over {max_bytes >> 20} MB. Check that it is the right file."
-            )
+        require_size(path, max_bytes)
         content = path.read_bytes()
         if content.startswith(_ZLIB_START):
             content = zlib.decompressobj().decompress(content, max_bytes)

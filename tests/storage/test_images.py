@@ -86,19 +86,20 @@ def test_a_truncated_file_is_named(tmp_path, suffix, kept):
 
 
 @pytest.mark.parametrize(
-    ("suffix", "marker", "offset", "layout"),
-    [(".png", b"IHDR", 4, ">II"), (".jpg", b"\xff\xc0", 5, ">HH"), (".bmp", b"BM", 18, "<II")],
+    ("suffix", "marker", "offset", "size"),
+    [
+        (".png", b"IHDR", 4, struct.pack(">II", 30000, 30000)),
+        (".jpg", b"\xff\xc0", 5, struct.pack(">HH", 30000, 30000)),
+        (".bmp", b"BM", 18, struct.pack("<II", 30000, 30000)),
+        (".tif", b"\0\1\3\0\1\0", 8, struct.pack("<H2xHHIH", 30000, 257, 3, 1, 30000)),
+        (".ppm", b"P6", 3, b"30000 30000 255\n"),
+    ],
 )
-def test_a_vast_image_is_refused_from_its_header(tmp_path, suffix, marker, offset, layout):
+def test_a_vast_image_is_refused_from_its_header(tmp_path, suffix, marker, offset, size):
     path = save_image(tmp_path / f"a{suffix}", NOISE.astype(np.uint8))
     encoded = bytearray(path.read_bytes())
-    struct.pack_into(layout, encoded, encoded.index(marker) + offset, 30000, 30000)
+    start = encoded.index(marker) + offset
+    encoded[start : start + len(size)] = size
     path.write_bytes(encoded)
-    with pytest.raises(UnreadableFrameError, match="30000x30000, over the limit"):
+    with pytest.raises(UnreadableFrameError, match="over the limit of 100 megapixels"):
         read_image(path)
-
-
-def test_a_vast_tiff_is_refused_from_its_header():
-    tags = struct.pack(">H HHIH2x HHII", 2, 256, 3, 1, 30000, 257, 4, 1, 20000)
-    with pytest.raises(UnreadableFrameError, match="30000x20000, over the limit"):
-        decode_image(b"MM\0*\0\0\0\x08" + tags, "a.tif")

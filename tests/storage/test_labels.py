@@ -78,7 +78,7 @@ def test_damaged_and_vast_files_are_refused(tmp_path):
     with zipfile.ZipFile(path, "w") as archive, archive.open("pose.npy", "w") as member:
         header = {"descr": "<f4", "fortran_order": False, "shape": (10**11,)}
         np.lib.format.write_array_header_1_0(member, header)
-    with pytest.raises(PhspdError, match="over 2 GB"):
+    with pytest.raises(PhspdError, match="over 1 GB"):
         read_labels(path)
 
 

@@ -30,13 +30,24 @@ def test_timestamps_read_the_same_however_they_were_saved(tmp_path, text):
 
 
 @pytest.mark.parametrize(
+    "cell",
+    ["1,234,567.5", "1.234.567,5", "1\u202f234\xa0567,5", "1'234'567.5", "１２３４５６７．５"],
+)
+def test_grouped_and_full_width_digits_are_numbers(tmp_path, cell):
+    assert read_timestamps(saved(tmp_path, f'frame,time\n1 200,"{cell}"')) == {1200: 1234567.5}
+
+
+@pytest.mark.parametrize(
     ("text", "cause"),
     [
         ("0,100.5\n", "no header"),
         ("frame,time (ms)\n0,100\n", "no header"),
         ("frame,time\n0,100,5\n", "line 2 has more cells"),
         ('frame,time\n0,"1,234"\n', "line 2: time '1,234' could be thousands"),
-        ("frame;time\n0;1.234,5\n", "not a number"),
+        ("frame;time\n0;1.23,5\n", "not a number"),
+        ("frame;time\n0;1.234.5\n", "not a number"),
+        ("frame;time\n0;12 34\n", "not a number"),
+        ("frame;time\n0;1000 ms\n", "not a number"),
         ("frame,time\n0,inf\n", "not a number"),
         ("frame,time\n0.5,1\n", "not a whole number"),
         ("frame,time\n0,1\n\n0,2\n", "line 4: frame '0' is listed twice"),

@@ -15,7 +15,7 @@ from phspd.acquisition.drivers.flir import FlirSettings
 from phspd.acquisition.drivers.inivation import InivationSettings
 from phspd.acquisition.drivers.kinect2 import Kinect2Settings
 from phspd.acquisition.drivers.simulated import SimulatedSettings
-from phspd.errors import PhspdError
+from phspd.errors import PhspdError, manual_page
 from phspd.files import read_text, require_version
 from phspd.sync.clock import SkewedClock
 from phspd.sync.messages import DEVICE_NAME, Fields, Fps
@@ -110,10 +110,12 @@ def _device(name: str, table: dict[str, Any]) -> AnySettings:
 
 def _convert(table: dict[str, Any], kind: type[_Table], where: str) -> _Table:
     try:
-        return msgspec.convert(table, kind)
+        return msgspec.convert(table, kind, strict=False)
     except msgspec.ValidationError as error:
         cause = str(error).replace("`$.", "`").replace("Object contains ", "")
-        raise ValueError(f"in {where}: {cause}. docs/recording.md lists the keys") from error
+        raise ValueError(
+            f"in {where}: {cause}. {manual_page('recording.md')} lists the keys"
+        ) from error
 
 
 def _with_chain(devices: dict[str, AnySettings]) -> dict[str, AnySettings]:

@@ -7,7 +7,7 @@ from functools import partial
 from typing import Literal
 
 from phspd.acquisition.master import READY_TIMEOUT_S, Master
-from phspd.errors import PhspdError
+from phspd.errors import PhspdError, manual_page
 from phspd.sync.link import NodeLink
 from phspd.sync.messages import CameraStatus, DiskSpeed, Measures, TimeDisk
 
@@ -100,7 +100,7 @@ def _check_device(master: Master, device: str, measures: dict[str, Measures]) ->
             yield check_exposure(camera, measures[camera.name])
     sees_depth = any(camera.kind == "depth" for camera in status.cameras)
     if sees_depth and master.config.devices[device].latency_ms is None:
-        remedy = "Measure it as docs/recording.md says, and set latency_ms."
+        remedy = f"Measure it as {manual_page('recording.md')} says, and set latency_ms."
         yield Finding(device, "latency", "warning", f"unknown, so times can be 33 ms out. {remedy}")
 
 

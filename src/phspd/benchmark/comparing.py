@@ -16,7 +16,7 @@ from phspd.body.skeleton import JOINT_NAMES
 from phspd.errors import PhspdError
 from phspd.files import require_version
 from phspd.storage.arrays import read_arrays
-from phspd.storage.labels import LABELS_VERSION, labels_file
+from phspd.storage.labels import LABELS_VERSION, MAX_LABELS_BYTES, labels_file
 
 
 @dataclass(frozen=True)
@@ -96,7 +96,7 @@ def compare_labels(
 
 def _read_track(path: Path, is_truth: bool = False) -> _Track:
     """With frames and joints in rising order. A truth without frame numbers has every frame."""
-    arrays = read_arrays(path, {"version", *_Track._fields})
+    arrays = read_arrays(path, {"version", *_Track._fields}, MAX_LABELS_BYTES)
     if "version" in arrays:
         require_version(path, arrays["version"].squeeze().tolist(), LABELS_VERSION)
     if is_truth and "joints" in arrays:

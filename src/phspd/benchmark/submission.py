@@ -11,8 +11,9 @@ from msgspec import Meta, Struct
 from phspd.benchmark.checks import are_finite, frame_numbers, shaped
 from phspd.benchmark.tasks import MEASURES, Given, Task, ViewName
 from phspd.benchmark.versioned import read_versioned
-from phspd.errors import PhspdError
-from phspd.storage.arrays import read_arrays
+from phspd.errors import PhspdError, manual_page
+from phspd.files import require_size
+from phspd.storage.arrays import MAX_ARRAY_BYTES, read_arrays
 from phspd.storage.frame_files import visible_names
 
 SUBMISSION_FILE = "submission.json"
@@ -26,8 +27,10 @@ COLUMNS: dict[str, tuple[int, ...]] = {
     "girths": (len(MEASURES),),
     "normals_window": (4,),
 }
+MAX_HEADER_BYTES = 4 << 20
 MAX_BETAS = 400
 MAX_FACES = 5_000_000
+MAX_MESH_BYTES = 256 << 20
 
 
 class Mesh(NamedTuple):
@@ -86,7 +89,10 @@ class Submission:
         self.path = path.parent if path.name == SUBMISSION_FILE else path
         self.header = read_header(self.path)
         names = sorted(n for n in visible_names(self.path) if n.lower().endswith(".npz"))
-        tables = [_read_table(self.path / name) for name in names]
+        tables, room = [], MAX_ARRAY_BYTES
+        for name in names:
+            tables.append(_read_table(self.path / name, room))
+            room -= sum(values.nbytes for values in tables[-1].values())
         counts = [len(table["frame"]) for table in tables]
         self._stems = [Path(name).stem for name in names]
         self._places = np.array(
@@ -126,14 +132,15 @@ def read_header(submission: Path) -> Header:
     if not (path := submission / SUBMISSION_FILE).is_file():
         raise PhspdError(
             f"{submission} is not a submission: it has no {SUBMISSION_FILE}. Give the folder that "
-            "`phspd predict` wrote, or see docs/benchmark.md for the format."
+            f"`phspd predict` wrote, or see {manual_page('benchmark.md')} for the format."
         )
+    require_size(path, MAX_HEADER_BYTES)
     return read_versioned(path, Header, SUBMISSION_VERSION)
 
 
 def read_mesh(path: Path) -> Mesh:
     """Without the vertices that no face uses."""
-    arrays = read_arrays(path, Mesh._fields)
+    arrays = read_arrays(path, Mesh._fields, MAX_MESH_BYTES)
     try:
         if len(arrays) < 2:
             raise ValueError("it needs both 'vertices' and 'faces'")
@@ -156,8 +163,8 @@ def checked_mesh(mesh: Mesh) -> Mesh:
     return Mesh(vertices, faces.astype(np.int32))
 
 
-def _read_table(path: Path) -> dict[str, np.ndarray]:
-    arrays = read_arrays(path, {"take", "frame", *COLUMNS})
+def _read_table(path: Path, max_bytes: int) -> dict[str, np.ndarray]:
+    arrays = read_arrays(path, {"take", "frame", *COLUMNS}, max_bytes)
     try:
         if not {"take", "frame"} <= arrays.keys():
             raise ValueError("it needs both 'take' and 'frame'")
@@ -170,7 +177,7 @@ def _read_table(path: Path) -> dict[str, np.ndarray]:
         return {"take": np.broadcast_to(takes.astype(str), frames.shape), "frame": frames, **table}
     except ValueError as error:
         raise PhspdError(
-            f"{path} is not a table of predictions: {error}. See docs/benchmark.md."
+            f"{path} is not a table of predictions: {error}. See {manual_page('benchmark.md')}"
         ) from error
 
 

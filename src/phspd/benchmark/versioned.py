@@ -2,8 +2,10 @@
 
 from pathlib import Path
 
+from phspd.errors import manual_page
 from phspd.files import Record, read_typed_json
 
 
 def read_versioned(path: Path, kind: type[Record], supported: int) -> Record:
-    return read_typed_json(path, kind, supported, "Write it again; docs/formats.md has the format.")
+    remedy = f"Write it again; {manual_page('formats.md')} has the format."
+    return read_typed_json(path, kind, supported, remedy)

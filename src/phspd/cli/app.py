@@ -5,12 +5,13 @@ import io
 import pkgutil
 import sys
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, NoReturn
 
 import typer
 
 from phspd.cli import commands
-from phspd.errors import PhspdError
+from phspd.errors import PhspdError, manual_page
+from phspd.text import printable
 
 WORKFLOW = {
     "Try it": ("demo", "simulate"),
@@ -38,10 +39,22 @@ def _show_version(wanted: bool) -> None:
         raise typer.Exit
 
 
+def _show_manual(wanted: bool) -> None:
+    if wanted:
+        typer.echo(manual_page("takes.md").parent)
+        raise typer.Exit
+
+
 def _root(
     _version: Annotated[
         bool,
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+    _manual: Annotated[
+        bool,
+        typer.Option(
+            "--manual", callback=_show_manual, is_eager=True, help="Show the manual's folder."
+        ),
     ] = False,
 ) -> None:
     """From cameras to a leaderboard: record, calibrate, annotate, build a dataset and score."""
@@ -75,8 +88,13 @@ def main(arguments: list[str] | None = None) -> None:
     try:
         build_app()(arguments, prog_name="phspd")
     except PhspdError as error:
-        typer.echo(f"Error: {error}", err=True)
-        sys.exit(1)
+        _fail(str(error))
     except OSError as error:
-        typer.echo(f"Error: {error}. Check the path, its permissions and free space.", err=True)
-        sys.exit(1)
+        _fail(f"{error}. Check the path, its permissions and free space.")
+    except MemoryError:
+        _fail("There is not enough memory. Check the inputs' sizes, or use fewer --workers.")
+
+
+def _fail(message: str) -> NoReturn:
+    typer.echo("\n".join(map(printable, f"Error: {message}".split("\n"))), err=True)
+    sys.exit(1)

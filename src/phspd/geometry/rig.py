@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 from phspd.errors import PhspdError
 from phspd.geometry.camera import Camera, CameraKind
+from phspd.text import folded
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,7 +34,8 @@ class Rig:
         return tuple(dict.fromkeys(camera.device for camera in self.cameras))
 
     def only_devices(self, devices: Iterable[str]) -> "Rig":
-        wanted = set(devices)
+        spellings = {folded(device): device for device in self.devices}
+        wanted = {d if d in self.devices else spellings.get(folded(d), d) for d in devices}
         if unknown := sorted(wanted - set(self.devices)):
             raise PhspdError(
                 f"The rig has no device '{unknown[0]}'. Choose from: {', '.join(self.devices)}."

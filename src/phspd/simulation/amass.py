@@ -9,6 +9,7 @@ from phspd.errors import PhspdError
 from phspd.simulation.motion import Motion
 from phspd.storage.arrays import read_arrays
 
+MAX_AMASS_BYTES = 256 << 20
 _SHARED_JOINTS = 22
 """SMPL+H and SMPL-X follow SMPL as far as the wrists."""
 _Z_UP_TO_Y_UP = Rotation.from_euler("x", -90, degrees=True)
@@ -16,7 +17,9 @@ _Z_UP_TO_Y_UP = Rotation.from_euler("x", -90, degrees=True)
 
 def read_amass(path: Path) -> Motion:
     """The file's motion turned to y up. Its `transl` still suits the file's own body."""
-    arrays = read_arrays(path, {"poses", "trans", "mocap_frame_rate", "mocap_framerate"})
+    arrays = read_arrays(
+        path, {"poses", "trans", "mocap_frame_rate", "mocap_framerate"}, MAX_AMASS_BYTES
+    )
     try:
         poses, transl = arrays["poses"].astype(float), arrays["trans"].astype(float)
         rate = "mocap_frame_rate" if "mocap_frame_rate" in arrays else "mocap_framerate"

@@ -11,6 +11,9 @@ from phspd.errors import PhspdError
 from phspd.files import read_text
 
 MAX_JOINTS = 1000
+MAX_JOINT_FRAMES = 10_000_000
+"""Twenty minutes of 70 joints at 120 fps."""
+_WORD = re.compile(r"\S+")
 
 
 @dataclass(frozen=True)
@@ -44,7 +47,13 @@ def read_bvh(path: Path) -> BvhClip:
             raise ValueError("it has no MOTION section with Frames and Frame Time")
         joints = _parse_hierarchy(text[: header.start()])
         frames, seconds = int(header[1]), float(header[2])
-        values = np.array(text[header.end() :].split(), dtype=float)
+        if frames * len(joints) > MAX_JOINT_FRAMES:
+            raise PhspdError(
+                f"{path} has {frames:,} frames of {len(joints)} joints, which is over "
+                f"{MAX_JOINT_FRAMES:,} in all. Export a shorter part."
+            )
+        words = _WORD.finditer(text, header.end())
+        values = np.fromiter((word[0] for word in words), float)
         expected = frames * sum(len(joint.channels) for joint in joints)
         if len(values) != expected or not expected:
             raise ValueError(

@@ -14,7 +14,8 @@ import numpy as np
 from phspd.errors import PhspdError
 from phspd.files import atomic_path
 
-MAX_ARRAY_BYTES = 2 << 30
+MAX_ARRAY_BYTES = 1 << 30
+"""For all the arrays that are read from one file, unpacked."""
 _PARSING = threading.Lock()
 """numpy parses headers with `ast`, which in Python 3.11 can fail when threads overlap."""
 
@@ -27,12 +28,23 @@ class Batches:
     parts: Iterable[np.ndarray]
 
 
-def read_arrays(path: Path, names: Collection[str] | None = None) -> dict[str, np.ndarray]:
+def read_arrays(
+    path: Path, names: Collection[str] | None = None, max_bytes: int = MAX_ARRAY_BYTES
+) -> dict[str, np.ndarray]:
     """Those of `names` that the file has, or all of its arrays."""
     try:
         with zipfile.ZipFile(path) as archive:
-            stored = [m.removesuffix(".npy") for m in archive.namelist() if m.endswith(".npy")]
-            return {n: _read_member(archive, n) for n in stored if names is None or n in names}
+            sizes = {
+                name: member.file_size
+                for member in archive.infolist()
+                if (name := member.filename.removesuffix(".npy")) != member.filename
+                and (names is None or name in names)
+            }
+            if sum(sizes.values()) > max_bytes:
+                raise PhspdError(
+                    f"{path} unpacks to over {max_bytes >> 20} MB. Check that it is the right file."
+                )
+            return {name: _read_member(archive, name) for name in sizes}
     except OSError as error:
         raise PhspdError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     except (zipfile.BadZipFile, zlib.error, ValueError, EOFError, RuntimeError) as error:

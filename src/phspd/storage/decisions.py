@@ -8,6 +8,7 @@ from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
+import msgspec
 import numpy as np
 from filelock import FileLock
 
@@ -17,6 +18,7 @@ from phspd.storage.labels import LABELS_FILE, Labels, labels_file, read_labels
 
 DECISIONS_FILE = "decisions.json"
 DECISIONS_VERSION = 1
+MAX_DECISIONS_BYTES = 16 << 20
 
 
 class Decision(NamedTuple):
@@ -61,11 +63,12 @@ def read_decisions(folder: Path) -> Decisions:
     path = folder / DECISIONS_FILE
     if not path.exists():
         return Decisions()
-    content = read_versioned_json(path, DECISIONS_VERSION)
+    content = read_versioned_json(path, DECISIONS_VERSION, MAX_DECISIONS_BYTES)
     try:
-        ranges = sorted(Decision(**entry) for entry in content["ranges"])
-        valid = all(tuple(map(type, r)) == (int, int, bool) and r.start < r.stop for r in ranges)
-    except (KeyError, TypeError):
+        rows = [[entry[name] for name in Decision._fields] for entry in content["ranges"]]
+        ranges = sorted(msgspec.convert(rows, list[Decision], strict=False))
+        valid = all(r.start < r.stop for r in ranges)
+    except (KeyError, TypeError, msgspec.ValidationError):
         valid = False
     if not valid or any(first.stop > second.start for first, second in pairwise(ranges)):
         raise PhspdError(

@@ -20,6 +20,7 @@ from phspd.storage.frame_files import (
 from phspd.storage.images import IMAGE_SUFFIXES, read_image
 from phspd.storage.take import Take, conform_image
 from phspd.storage.take_metadata import METADATA_FILE, read_metadata
+from phspd.text import folded
 
 KEYPOINTS_FOLDER = "keypoints"
 EVENTS_FILE = "events.aedat4"
@@ -86,9 +87,9 @@ class FolderTake(TakeWithKeypoints):
 
 def has_camera_folder(path: Path, rig: Rig) -> bool:
     """Whether any camera has a folder of images or of keypoints here."""
-    cameras = {camera.name.lower() for camera in rig.cameras}
+    cameras = {folded(camera.name) for camera in rig.cameras}
     return any(
-        name.lower() in cameras and (parent / name).is_dir()
+        folded(name) in cameras and (parent / name).is_dir()
         for parent in (path, child(path, KEYPOINTS_FOLDER))
         for name in visible_names(parent)
     )

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from phspd.errors import PhspdError, UnreadableFrameError
 from phspd.storage.tables import read_table, write_table
+from phspd.text import folded
 
 RECORDING_LOG = "recording.json"
 TIMESTAMPS_FILE = "timestamps.csv"
@@ -89,10 +90,10 @@ def files_with_suffix(folder: Path, suffix: str) -> list[Path]:
 
 
 def child(folder: Path, name: str) -> Path:
-    """`folder / name` in whatever letter case it was saved, as Windows would find it."""
+    """`folder / name` however its letters and accents were saved, as macOS would find it."""
     if (folder / name).exists():
         return folder / name
-    spellings = [other for other in visible_names(folder) if other.lower() == name.lower()]
+    spellings = [other for other in visible_names(folder) if folded(other) == folded(name)]
     return folder / min(spellings, default=name)
 
 

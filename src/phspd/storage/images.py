@@ -1,7 +1,7 @@
 """Image files. Colour is RGB, and values are kept as stored: 16-bit files stay 16-bit."""
 
+import io
 import struct
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -16,9 +16,6 @@ JPEG_QUALITY = 95
 
 _PNG_SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _PLAIN_16_BIT_GREY = bytes([16, 0, 0, 0, 0])
-_TIFF_ORDERS = {b"II*\0": "<", b"MM\0*": ">"}
-_TIFF_WIDTH, _TIFF_HEIGHT, _TIFF_SHORT = 256, 257, 3
-_JPEG_FRAME_MARKERS = frozenset(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
 def read_image(path: Path, upright: bool = False) -> np.ndarray:
@@ -45,8 +42,8 @@ def decode_image(encoded: bytes, source: object, upright: bool = False) -> np.nd
     width, height = _declared_size(encoded)
     if width * height > MAX_IMAGE_PIXELS:
         raise UnreadableFrameError(
-            f"{source} is {width}x{height}, over the limit of {MAX_IMAGE_PIXELS // 10**6} "
-            "megapixels. Check that it is a camera's image."
+            f"{source} is over the limit of {MAX_IMAGE_PIXELS // 10**6} megapixels. "
+            "Check that it is a camera's image."
         )
     if not upright and encoded.startswith(_PNG_SIGNATURE) and encoded[24:29] == _PLAIN_16_BIT_GREY:
         from phspd.storage.depth_png import decode_depth_png
@@ -94,36 +91,13 @@ def _decode_with_opencv(encoded: bytes, upright: bool) -> np.ndarray | None:
 
 def _declared_size(encoded: bytes) -> tuple[int, int]:
     """Width and height from the header, since a small file can claim a vast image; else zeros."""
-    with suppress(struct.error):  # the decoder reports a file that is cut short
-        if encoded.startswith(_PNG_SIGNATURE):
-            return struct.unpack_from(">II", encoded, 16)
-        if encoded.startswith(b"BM"):
-            width, height = struct.unpack_from("<ii", encoded, 18)
-            return width, abs(height)
-        if encoded.startswith(b"\xff\xd8"):
-            return _jpeg_size(encoded)
-        if order := _TIFF_ORDERS.get(encoded[:4]):
-            return _tiff_size(encoded, order)
-    return 0, 0
+    if encoded.startswith(_PNG_SIGNATURE) and len(encoded) >= 24:
+        return struct.unpack_from(">II", encoded, 16)
+    from PIL import Image
 
-
-def _jpeg_size(encoded: bytes) -> tuple[int, int]:
-    at = 2
-    while encoded[at : at + 1] == b"\xff":
-        marker, length, _, height, width = struct.unpack_from(">xBHBHH", encoded, at)
-        if marker in _JPEG_FRAME_MARKERS:
-            return width, height
-        at += 1 if marker == 0xFF else 2 + length
-    return 0, 0
-
-
-def _tiff_size(encoded: bytes, order: str) -> tuple[int, int]:
-    (start,) = struct.unpack_from(f"{order}I", encoded, 4)
-    (count,) = struct.unpack_from(f"{order}H", encoded, start)
-    values = {}
-    for at in range(start + 2, start + 2 + 12 * count, 12):
-        tag, kind = struct.unpack_from(f"{order}HH", encoded, at)
-        (values[tag],) = struct.unpack_from(
-            order + ("H" if kind == _TIFF_SHORT else "I"), encoded, at + 8
-        )
-    return values.get(_TIFF_WIDTH, 0), values.get(_TIFF_HEIGHT, 0)
+    try:
+        return Image.open(io.BytesIO(encoded)).size
+    except Image.DecompressionBombError:
+        return MAX_IMAGE_PIXELS, MAX_IMAGE_PIXELS
+    except (OSError, ValueError):  # the decoder reports a damaged file
+        return 0, 0

@@ -12,6 +12,8 @@ from phspd.storage.arrays import read_arrays, write_arrays
 
 LABELS_FILE = "labels.npz"
 LABELS_VERSION = 1
+MAX_LABELS_BYTES = 256 << 20
+"""Some 400,000 frames, or seven hours."""
 
 _PER_FRAME: dict[str, tuple[tuple[int, ...], type]] = {
     "frame": ((), np.int64),
@@ -71,7 +73,9 @@ def read_labels(path: Path) -> Labels:
     path = labels_file(path)
     if not path.exists():
         raise PhspdError(f"There is no {path}. Give the folder that `phspd annotate` wrote.")
-    arrays = read_arrays(path, {"version", *(field.name for field in fields(Labels))})
+    arrays = read_arrays(
+        path, {"version", *(field.name for field in fields(Labels))}, MAX_LABELS_BYTES
+    )
     version = arrays.pop("version", np.array(None))
     require_version(path, version.item() if version.size == 1 else None, LABELS_VERSION)
     try:

@@ -9,6 +9,7 @@ import numpy as np
 from phspd.errors import PhspdError
 from phspd.geometry.camera import Camera
 from phspd.geometry.rig import Rig
+from phspd.text import folded
 
 MAX_DISTANCE_M = 100.0
 """No studio is this large, and every studio measured in centimetres or millimetres is."""
@@ -26,9 +27,9 @@ def check_rig(rig: Rig, path: Path) -> Rig:
     seen = set()
     for camera in rig.cameras:
         try:
-            if camera.name.casefold() in seen:
+            if folded(camera.name) in seen:
                 raise ValueError("two cameras have this name. Give each its own")
-            seen.add(camera.name.casefold())
+            seen.add(folded(camera.name))
             _check_name(camera.name)
             _check_lens(camera)
             _check_pose(camera.T_camera_world)

@@ -2,13 +2,14 @@
 
 import json
 import re
+from difflib import get_close_matches
 from pathlib import Path
 from typing import Any, get_args
 
 import numpy as np
 
 from phspd.errors import PhspdError
-from phspd.files import read_json, read_text, require_version, write_text
+from phspd.files import lower_keys, read_json, read_text, require_version, write_text
 from phspd.geometry.camera import Camera, CameraKind, nominal_intrinsics
 from phspd.geometry.rig import Rig
 from phspd.storage.rig_checks import check_rig
@@ -20,6 +21,16 @@ MAX_CAMERAS = 256
 MAX_IMAGE_SIDE = 16384
 
 _KIND_SPELLINGS = {"colour": "color", "polarisation": "polarization"}
+_RIG_FIELDS = ("version", "fps", "calibrated", "cameras")
+_CAMERA_FIELDS = (
+    "name", "kind", "device", "width", "height", "K", "distortion", "T_camera_world",
+    "depth_unit", "depth_bias",
+)  # fmt: skip
+_OTHER_TOOLS_FIELDS = {
+    "fps": ("frame_rate", "framerate"),
+    "distortion": ("d", "dist", "dist_coeffs", "distcoeffs", "distcoef", "distortion_coefficients"),
+    "depth_unit": ("depth_scale",),
+}
 
 
 def read_rig(path: Path, unit: str | None = None, lenses_only: bool = False) -> Rig:
@@ -58,7 +69,8 @@ def rig_to_json(rig: Rig) -> dict[str, Any]:
 
 def rig_from_json(content: Any, path: Path, lenses_only: bool = False) -> Rig:
     """The rig in parsed JSON. Errors name `path`."""
-    entries = content.get("cameras") if isinstance(content, dict) else None
+    content = _fields(content, _RIG_FIELDS, path)
+    entries = content.get("cameras")
     if not isinstance(entries, list) or not 0 < len(entries) <= MAX_CAMERAS:
         raise PhspdError(
             f"{path} is not a rig: it needs 'cameras', a list of 1 to {MAX_CAMERAS} cameras."
@@ -70,19 +82,31 @@ def rig_from_json(content: Any, path: Path, lenses_only: bool = False) -> Rig:
             raise ValueError("'fps' must be above 0 and at most 10000")
     except ValueError as error:
         raise PhspdError(f"{path}: {error}.") from error
+    entries = [_fields(entry, _CAMERA_FIELDS, path) for entry in entries]
     if lenses_only:
-        entries = [e | {"T_camera_world": None} if isinstance(e, dict) else e for e in entries]
+        entries = [entry | {"T_camera_world": None} for entry in entries]
     cameras = []
     for number, entry in enumerate(entries, start=1):
         try:
             cameras.append(_camera_from_json(entry))
         except ValueError as error:
-            name = entry.get("name", number) if isinstance(entry, dict) else number
-            raise PhspdError(f"{path}, camera {name!r}: {error}.") from error
+            raise PhspdError(f"{path}, camera {entry.get('name', number)!r}: {error}.") from error
     placed = all(entry.get("T_camera_world") is not None for entry in entries)
-    return check_rig(
-        Rig(tuple(cameras), fps, placed and content.get("calibrated") is not False), path
-    )
+    disowned = str(content.get("calibrated")).lower() in ("false", "0")
+    return check_rig(Rig(tuple(cameras), fps, placed and not disowned), path)
+
+
+def _fields(entry: Any, known: tuple[str, ...], path: Path) -> dict[str, Any]:
+    """The `known` fields, in any letter case. A misspelt one must not leave its default to act."""
+    given = lower_keys(entry) if isinstance(entry, dict) else {}
+    fields = {name: given.pop(name.lower()) for name in known if name.lower() in given}
+    for name in sorted(_OTHER_TOOLS_FIELDS.keys() & known - fields.keys()):
+        meant = [key for key in given if key in _OTHER_TOOLS_FIELDS[name]]
+        if meant := meant or get_close_matches(name, given, cutoff=0.8):
+            raise PhspdError(
+                f"{path} has '{meant[0]}' but no '{name}'. Rename it, or add '{name}' beside it."
+            )
+    return fields
 
 
 def _camera_to_json(camera: Camera) -> dict[str, Any]:
@@ -98,8 +122,8 @@ def _camera_to_json(camera: Camera) -> dict[str, Any]:
     return entry
 
 
-def _camera_from_json(entry: Any) -> Camera:
-    if not isinstance(entry, dict) or not isinstance(entry.get("name"), str):
+def _camera_from_json(entry: dict[str, Any]) -> Camera:
+    if not isinstance(entry.get("name"), str):
         raise ValueError("it needs a 'name', in quotes")
     spelled = str(entry.get("kind")).strip().lower()
     kind: Any = _KIND_SPELLINGS.get(spelled, spelled)

@@ -10,13 +10,20 @@ from typing import NamedTuple
 
 from phspd.errors import PhspdError
 from phspd.files import read_text, write_text
+from phspd.text import folded
 
 DELIMITERS = ",;\t|"
 MAX_LINES_ABOVE_HEADER = 20
+MAX_TABLE_BYTES = 32 << 20
+MAX_ROWS = 1 << 20
+"""A spreadsheet's own limit."""
 
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
+_GROUPED = re.compile(
+    r"[+-]?[1-9]\d{0,2}(?P<mark>[,. '’])\d{3}((?P=mark)\d{3})*((?!(?P=mark))[.,]\d+)?"
+)
 
 
 class Row(NamedTuple):
@@ -31,13 +38,15 @@ class Row(NamedTuple):
         cell = self.cells.get(column, "")
         return cell[1:] if cell.startswith("'") and _FORMULA.match(cell) else cell
 
-    def number(self, column: str) -> float:
-        """The cell as a finite number, with a decimal point or a decimal comma."""
-        cell = self.text(column)
-        if not _NUMBER.fullmatch(cell) or not math.isfinite(value := float(cell.replace(",", "."))):
-            raise self.error(column, "is not a number. Write it as 1234.5, without separators")
-        if self.delimiter == "," and "," in cell and _THOUSANDS.fullmatch(cell):
+    def number(self, column: str, unit: str = "") -> float:
+        """The cell as a finite number, with a decimal point or comma. `unit` may follow it."""
+        cell = folded(self.text(column)).removesuffix(unit).rstrip().replace("−", "-")
+        if not _NUMBER.fullmatch(cell) and (grouped := _GROUPED.fullmatch(cell)):
+            cell = cell.replace(grouped["mark"], "")
+        elif self.delimiter == "," and "," in cell and _THOUSANDS.fullmatch(cell):
             raise self.error(column, "could be thousands or decimals. Write it without a comma")
+        if not _NUMBER.fullmatch(cell) or not math.isfinite(value := float(cell.replace(",", "."))):
+            raise self.error(column, "is not a number. Write it as 1234.5")
         return value
 
     def integer(self, column: str) -> int:
@@ -54,7 +63,10 @@ class Row(NamedTuple):
 
 def read_table(path: Path, required: Sequence[str]) -> list[Row]:
     """The rows under the header that names the `required` columns, in any order and case."""
-    lines = io.StringIO(read_text(path)).readlines()
+    text = read_text(path, MAX_TABLE_BYTES)
+    if text.count("\n") > MAX_ROWS:
+        raise PhspdError(f"{path} has over {MAX_ROWS:,} rows. Check that it is the right file.")
+    lines = io.StringIO(text).readlines()
     try:
         start, delimiter, header = _find_header(path, lines, required)
         reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
@@ -92,7 +104,7 @@ def _as_text(cell: object) -> object:
 
 def _column_name(heading: str) -> str:
     """`# Time (s)` is `time`. Any other unit stays in the name, so that it is never misread."""
-    return "_".join(re.sub(r"[(\[](s|sec|seconds)[)\]]", "", heading.lower()).lstrip("#").split())
+    return "_".join(re.sub(r"[(\[](s|sec|seconds)[)\]]", "", folded(heading)).lstrip("#").split())
 
 
 def _find_header(

@@ -14,6 +14,7 @@ from phspd.errors import PhspdError, UnreadableFrameError
 from phspd.geometry.camera import Camera
 from phspd.geometry.rig import Rig
 from phspd.storage.openpose import KeypointLayout, detect_layout, no_people, read_openpose
+from phspd.text import folded
 
 MAX_VIEW_OFFSET_S = 1.0
 """Views of one frame that are always further apart than this were timed by different clocks."""
@@ -153,7 +154,7 @@ class Take(ABC):
 
 def choose_name(folder: Path, names: list[str], wanted: str | None) -> int:
     """Which of the takes in `folder` is `wanted`. A lone take needs no name."""
-    for spell in (str, str.casefold):
+    for spell in (str, folded):
         found = [
             i for i, name in enumerate(names) if wanted is None or spell(name) == spell(wanted)
         ]

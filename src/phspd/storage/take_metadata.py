@@ -1,11 +1,12 @@
 """take.json: who and what a take shows, and whether it counts."""
 
+import math
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 from phspd.errors import PhspdError
-from phspd.files import read_json, require_version, write_json
+from phspd.files import lower_keys, read_json, require_version, write_json
 
 METADATA_FILE = "take.json"
 METADATA_VERSION = 1
@@ -20,7 +21,7 @@ def read_metadata(path: Path) -> dict[str, Any]:
     content = read_json(path, MAX_METADATA_BYTES)
     if not isinstance(content, dict):
         raise PhspdError(f'{path} must hold named values, such as {{"subject": "s01"}}.')
-    metadata = {key.strip().lower(): value for key, value in content.items() if value is not None}
+    metadata = lower_keys({key: _as_typed(value) for key, value in content.items()})
     require_version(path, metadata.pop("version", METADATA_VERSION), METADATA_VERSION)
     if "subject" in metadata:
         metadata["subject"] = str(metadata["subject"]).strip()
@@ -31,6 +32,13 @@ def read_metadata(path: Path) -> dict[str, Any]:
                 f"{path} has status '{metadata['status']}'. Use one of: {', '.join(STATUSES)}."
             )
     return metadata
+
+
+def _as_typed(value: Any) -> Any:
+    """pandas writes subject 7 as 7.0, and an empty cell as NaN."""
+    if not isinstance(value, float):
+        return value
+    return int(value) if value.is_integer() else value if math.isfinite(value) else None
 
 
 def write_metadata(path: Path, metadata: Mapping[str, Any]) -> None:

@@ -12,7 +12,7 @@ from phspd.acquisition.drivers.base import (
     choose_serial,
     sdk_errors,
 )
-from phspd.errors import PhspdError, import_extra
+from phspd.errors import PhspdError, import_extra, manual_page
 from phspd.geometry.camera import Camera, CameraKind
 from phspd.storage.azure_calibration import COLOR_MODES, DEPTH_MODES, azure_cameras
 from phspd.sync.clock import Clock
@@ -57,7 +57,10 @@ class AzureKinect(Driver):
     def open(self) -> list[Camera]:
         self._sdk = sdk = import_extra("pyk4a", "azure")
         settings = self._settings
-        remedy = "Check its power, give it a USB 3 controller of its own, and see docs/recording.md"
+        remedy = (
+            "Check its power, give it a USB 3 controller of its own, and see "
+            f"{manual_page('recording.md')}"
+        )
         with sdk_errors(sdk.K4AException, "The Azure Kinect did not start", remedy):
             with _searching:
                 self._device = device = self._find(self._config())

@@ -1,13 +1,13 @@
 """subjects.csv: each person's gender, body file and consent."""
 
 import re
-import unicodedata
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
 from phspd.errors import PhspdError
 from phspd.storage.tables import Row, read_table
+from phspd.text import folded
 
 SUBJECTS_FILE = "subjects.csv"
 
@@ -47,8 +47,7 @@ class Subjects:
 
 def subject_key(name: str) -> str:
     """Equal for the spellings of one name: spreadsheets change case and drop leading zeros."""
-    plain = unicodedata.normalize("NFKC", " ".join(name.split())).casefold()
-    return re.sub(r"(?<!\d)0+(?=\d)", "", plain)
+    return re.sub(r"(?<!\d)0+(?=\d)", "", folded(" ".join(name.split())))
 
 
 def read_subjects(path: Path) -> Subjects:

@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from phspd.cli.options import DatasetArgument, PartChoice, SplitFile
+from phspd.errors import manual_page
 from phspd.text import printable
 
 
@@ -30,9 +31,8 @@ def inputs(
     from phspd.baselines.official import write_inputs
 
     count = write_inputs(tool.lower(), dataset, out, part=part, split=split, show_progress=True)
-    typer.echo(
-        printable(f"Wrote {count} images to {out}. docs/clothed-shape.md has the next step.")
-    )
+    page = manual_page("clothed-shape.md")
+    typer.echo(printable(f"Wrote {count} images to {out}. {page} has the next step."))
 
 
 def import_(

@@ -11,6 +11,7 @@ from phspd.geometry.rig import Rig
 from phspd.storage.azure_calibration import COLOR_MODES, DEPTH_MODES
 from phspd.storage.calibration_formats.entries import size_from_centre
 from phspd.storage.folder_take import kind_and_device
+from phspd.text import folded
 
 AZURE_DEVICE = "azure-factory"
 """The device of a factory calibration, which names none and holds for every mode."""
@@ -80,7 +81,7 @@ def _pair(
 
 def _plain(name: str) -> tuple[str | int, ...]:
     """`Cam_01`, `camera 1` and `1` are one name."""
-    words = re.findall(r"\d+|[^\W\d_]+", name.casefold())
+    words = re.findall(r"\d+|[^\W\d_]+", folded(name))
     return tuple(int(w) if w.isdecimal() else w for w in words if w not in ("cam", "camera"))
 
 
