@@ -41,6 +41,19 @@ def test_lenses_and_poses_are_found_from_the_board_alone():
         assert report.error_px < 0.1 and 0.1 < report.coverage < 0.5
 
 
+def test_playing_a_recording_three_times_makes_it_no_more_certain():
+    once, looped = (
+        calibrate(
+            BoardTake(TRIO, frames=n, path=lambda t: waving(round(10 * t) % 12 / 10)), CHARUCO
+        )
+        for n in (12, 36)
+    )
+    for first, second in zip(once.report.cameras, looped.report.cameras, strict=True):
+        assert second.views == first.views == 12
+        assert second.position_sigma_mm == pytest.approx(first.position_sigma_mm, rel=0.02)
+    assert "72 images of left, middle, right were exact copies" in looped.report.notes[-1]
+
+
 def test_cameras_that_share_no_view_are_chained():
     take = BoardTake([camera_at(f"at{a}", a) for a in (-85, 85, 0)], frames=40, path=turning)
     result = calibrate(take, CHARUCO)
@@ -140,7 +153,10 @@ REFUSALS = {
     "middle disagrees.*frame 15": lambda: BoardTake(TRIO, moved=knocked),
     "right is out of step": lambda: BoardTake(TRIO, lags={"right": 0.5}),
     "fits right|right is out of step": lambda: BoardTake(TRIO, lags={"right": 7.0}),
-    "which way round middle": lambda: BoardTake(TRIO[:2], CHESSBOARD, 5, lambda _: waving(0)),
+    "which way round middle": lambda: BoardTake(TRIO[:2], CHESSBOARD, 5, lambda t: waving(t / 200)),
+    "left has 1 different images of the board and 4 exact copies": lambda: BoardTake(
+        TRIO[:2], frames=5, path=lambda _: waving(0)
+    ),
     "k_depth cannot see the board's print": lambda: BoardTake(
         kinect(False), frames=8, lenses=False
     ),

@@ -120,6 +120,12 @@ def _usable_views(
                 f"{camera.name} cannot see the board's print. Record its infrared images too; or "
                 "record its colour camera, and give the depth camera's lens with --intrinsics."
             )
+        if repeats := seen.repeats[camera.name]:
+            raise PhspdError(
+                f"{camera.name} has {counts[index]} different images of the board and {repeats} "
+                f"exact copies, where {needed[index]} different ones are needed. Check that the "
+                "camera has not stalled, and record the board as it moves."
+            )
         damage = (
             f" {len(seen.unreadable)} images could not be read: {seen.unreadable[0]}"
             if seen.unreadable
@@ -159,6 +165,11 @@ def _data_notes(
                 f"{report.name} did not show the board's print, so it was placed by its depth and "
                 "its device's other camera. A larger board would place it better."
             )
+    if seen.repeats:
+        yield (
+            f"{seen.repeats.total()} images of {', '.join(sorted(seen.repeats))} were exact copies "
+            "of earlier ones, and were passed over."
+        )
     if seen.unreadable:
         yield f"{len(seen.unreadable)} images were passed over. The first: {seen.unreadable[0]}"
 

@@ -1,6 +1,8 @@
 """Searching a take for the board."""
 
 import os
+import zlib
+from collections import Counter
 from collections.abc import Container, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
@@ -30,6 +32,8 @@ class Sightings:
     views: CornerViews
     unreadable: tuple[str, ...]
     """Why each image that was passed over could not be read."""
+    repeats: Counter[str]
+    """By camera, the images of the board that were passed over as copies of an earlier one."""
 
 
 def choose_frames(
@@ -53,17 +57,27 @@ def find_boards(
     frames: np.ndarray,
     show_progress: bool = False,
 ) -> Sightings:
-    """Search `frames` of every camera but the depth cameras. Views index `cameras` and `frames`."""
+    """Search `frames` of every camera but the depth cameras. Views index `cameras` and `frames`.
+
+    A replayed recording or a stalled camera repeats images. Each counts once, since a copy would
+    lower the uncertainty and add nothing.
+    """
     pixels = np.full((len(cameras), len(frames), len(board.corners), 2), np.nan)
     wanted = np.array([np.isin(frames, take.frames_of(c)) & (c.kind != "depth") for c in cameras])
-    unreadable = []
+    unreadable, repeats = [], Counter[str]()
 
     def search(index: int) -> None:
         camera, finder = cameras[index], BoardFinder(board)
+        showed_board: dict[int, bool] = {}
         for place in np.flatnonzero(wanted[index]):
             try:
-                corners = finder.find(read_grey(take, camera, int(frames[place])))
-                pixels[index, place] = np.nan if corners is None else corners
+                image = read_grey(take, camera, int(frames[place]))
+                if (checksum := zlib.crc32(image.tobytes())) in showed_board:
+                    repeats[camera.name] += showed_board[checksum]
+                else:
+                    corners = finder.find(image)
+                    showed_board[checksum] = corners is not None
+                    pixels[index, place] = np.nan if corners is None else corners
             except UnreadableFrameError as error:
                 unreadable.append(str(error))
             advance(1)
@@ -78,7 +92,7 @@ def find_boards(
     delays = np.array([take.view_times(camera, frames) - times for camera in cameras])
     seen = np.nonzero(np.isfinite(pixels).any(axis=(2, 3)))
     views = CornerViews(seen[0], seen[1], delays[seen], pixels[seen])
-    return Sightings(frames, times, views, tuple(sorted(unreadable)))
+    return Sightings(frames, times, views, tuple(sorted(unreadable)), +repeats)
 
 
 def read_grey(take: Take, camera: Camera, frame: int) -> np.ndarray:
