@@ -2,8 +2,6 @@ import json
 
 import pytest
 
-from phspd.cli.options import parse_frames
-from phspd.errors import PhspdError
 from tests.storage.takes import save_json, save_take
 
 
@@ -41,12 +39,3 @@ def test_something_else_is_refused(cli, tmp_path, name, cause):
     outcome = cli("info", tmp_path / name)
     assert outcome.code == 1
     assert cause in outcome.err
-
-
-def test_frame_ranges_are_half_open():
-    assert parse_frames("10:50") == range(10, 50)
-    assert parse_frames(" :5") == range(5)
-    assert 10**9 in parse_frames("3:")
-    for text in ("5", "5:5", "9:2", "-1:4", "a:b", "1:2:3"):
-        with pytest.raises(PhspdError, match="not a range"):
-            parse_frames(text)

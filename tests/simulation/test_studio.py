@@ -220,10 +220,9 @@ def test_an_interrupted_take_resumes_only_with_its_own_settings(tmp_path, monkey
         (("--frames", "0"), "frames is 0"),
         (("--frames", "100000"), "up to 3600"),
         (("--seconds", "nan"), "seconds is nan"),
-        (("--seed", "-1"), "seed is -1"),
+        (("--person-seed", "-1"), "seed is -1"),
         (("--sensors", "sonar"), "depth, keypoints"),
         (("--sensors", "event"), "no camera for event"),
-        (("--polarization", "exact"), "realistic or paper"),
     ],
 )
 def test_bad_options_are_named_and_nothing_is_written(cli, tmp_path, options, message):

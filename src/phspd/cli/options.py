@@ -1,5 +1,6 @@
 """Arguments and options that mean the same on every command."""
 
+import re
 from pathlib import Path
 from typing import Annotated
 
@@ -9,6 +10,7 @@ from phspd.annotation.building.settings import ColorViews
 from phspd.annotation.settings import Keypoints, Recipe
 from phspd.benchmark.tasks import Part
 from phspd.errors import PhspdError
+from phspd.simulation.settings import PolarizationMode
 
 TakeArgument = Annotated[
     Path, typer.Argument(metavar="TAKE", help="A take's folder, a PHSPD root or a recording.")
@@ -16,6 +18,10 @@ TakeArgument = Annotated[
 DatasetArgument = Annotated[Path, typer.Argument(metavar="DATASET", help="A dataset's folder.")]
 DatasetOut = Annotated[Path, typer.Option(metavar="DATASET", help="The dataset's folder.")]
 ConfigArgument = Annotated[Path, typer.Argument(metavar="CONFIG", help="The rig's TOML file.")]
+BOARD_HELP = (
+    "Such as charuco:7x5:0.15:0.115:4X4_50 or chessboard:9x6:0.1: the squares across and down, "
+    "a square's side and a marker's in metres, and the markers' dictionary."
+)
 TakeName = Annotated[
     str | None,
     typer.Option("--take", metavar="NAME", help="Which one, where the folder holds several."),
@@ -32,7 +38,15 @@ BodyFile = Annotated[
 ]
 Frames = Annotated[
     str | None,
-    typer.Option("--frames", metavar="A:B", help="Frames from A up to, not including, B."),
+    typer.Option(
+        "--frames", metavar="A:B", help="From A up to, not including, B. :30 is the first 30."
+    ),
+]
+Length = Annotated[
+    str | None, typer.Option("--frames", metavar="N", help="How many to render; :N means the same.")
+]
+Seed = Annotated[
+    int, typer.Option(min=0, max=2**63 - 1, help="The same seed gives the same result.")
 ]
 Devices = Annotated[
     str | None, typer.Option("--devices", metavar="A,B", help="Use only these devices.")
@@ -64,6 +78,10 @@ Scheduler = Annotated[
 ColorChoice = Annotated[
     ColorViews, typer.Option(case_sensitive=False, help="Which colour views to pack.")
 ]
+PolarizationChoice = Annotated[
+    PolarizationMode,
+    typer.Option(case_sensitive=False, help="`paper` is HumanSfP's own synthesis."),
+]
 PartChoice = Annotated[
     Part, typer.Option(case_sensitive=False, help="Choose settings on `validation`, never `test`.")
 ]
@@ -80,6 +98,11 @@ MethodOptions = Annotated[
 def parse_frames(text: str | None) -> range | None:
     if text is None:
         return None
+    if text.strip().isdecimal():
+        raise PhspdError(
+            f"--frames '{text}' is not a range. Write :{int(text)} for the first {int(text)} "
+            f"frames, or {int(text)}:{int(text) + 1} for that one."
+        )
     try:
         start, stop = (part.strip() for part in text.split(":"))
         frames = range(int(start or 0), int(stop or 2**62))
@@ -88,6 +111,12 @@ def parse_frames(text: str | None) -> range | None:
     if not frames or frames.start < 0:
         raise PhspdError(f"--frames '{text}' is not a range. Write it as 10:50, 10: or :50.")
     return frames
+
+
+def parse_length(text: str) -> int:
+    if not (count := re.fullmatch(r"(?:0?:)?(\d{1,9})", text.replace(" ", ""))):
+        raise PhspdError(f"--frames '{text}' is not a length. Write it as 30, :30 or 0:30.")
+    return int(count[1])
 
 
 def parse_names(text: str | None) -> tuple[str, ...] | None:

@@ -2,7 +2,6 @@
 
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
-from typing import Literal
 
 import cv2
 import numpy as np
@@ -12,8 +11,7 @@ from phspd.polarization.fresnel import diffuse_dolp, specular_dolp
 from phspd.polarization.mosaic import CELL_OFFSETS, join_mosaic
 from phspd.polarization.normals import normals_to_angles
 from phspd.polarization.stokes import stokes_to_channels
-
-PolarizationMode = Literal["paper", "realistic"]
+from phspd.simulation.settings import PolarizationMode
 
 NOTHING, ROOM = -1, 4
 """Materials beside a person's own, which are 0 to 3: skin, cloth, hair and shoe."""

@@ -3,7 +3,7 @@
 import zlib
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import TYPE_CHECKING, Literal, get_args
 
 from phspd.errors import PhspdError
 
@@ -12,6 +12,7 @@ if TYPE_CHECKING:
 
     from phspd.geometry.rig import Rig
 
+PolarizationMode = Literal["realistic", "paper"]
 SENSORS = ("depth", "keypoints", "color", "polarization", "event", "infrared")
 DEFAULT_SECONDS = 2.0
 MAX_FRAMES = 200_000
@@ -38,7 +39,7 @@ class StudioSettings:
     bystander: bool = False
     sensors: tuple[str, ...] = SENSORS[:-1]
     """What to write, of what the rig has. `infrared` adds such a camera to each depth camera."""
-    polarization: Literal["realistic", "paper"] = "realistic"
+    polarization: PolarizationMode = "realistic"
     in_step: bool = False
     """All devices expose at the trigger and drop nothing; by default each has its own clock."""
     drop_rate: float = 0.005
@@ -56,7 +57,7 @@ class StudioSettings:
             raise PhspdError(
                 f"'{given}' is not a list of sensors. Choose from: {', '.join(SENSORS)}."
             )
-        if self.polarization not in ("realistic", "paper"):
+        if self.polarization not in get_args(PolarizationMode):
             raise PhspdError(f"There is no mode '{self.polarization}'. Use realistic or paper.")
         limits = {
             "seed": (0, 2**63 - 1),

@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+from phspd.simulation.settings import PolarizationMode
+
 SizeName = Literal["tiny", "small", "full"]
-Polarization = Literal["realistic", "paper"]
 
 
 class Share(NamedTuple):
@@ -39,5 +40,5 @@ SIZES: dict[SizeName, Size] = {
 class SynthesisSettings:
     size: Size = SIZES["tiny"]
     seed: int = 0
-    polarization: Polarization = "realistic"
+    polarization: PolarizationMode = "realistic"
     """`paper` is the synthesis of HumanSfP's supplement. All else is the same in both."""

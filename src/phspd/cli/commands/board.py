@@ -5,6 +5,7 @@ from typing import Annotated
 
 import typer
 
+from phspd.cli.options import BOARD_HELP
 from phspd.errors import PhspdError
 
 
@@ -13,11 +14,8 @@ def register(app: typer.Typer) -> None:
 
 
 def board(
-    pattern: Annotated[
-        str,
-        typer.Argument(metavar="BOARD", help="As for calibrate: charuco:7x5:0.15:0.115:4X4_50."),
-    ],
-    out: Annotated[Path, typer.Option(help="The PDF to write.")],
+    pattern: Annotated[str, typer.Argument(metavar="BOARD", help=BOARD_HELP)],
+    out: Annotated[Path, typer.Option(metavar="FILE", help="The PDF to write.")],
     paper: Annotated[
         str | None,
         typer.Option(

@@ -5,7 +5,15 @@ from typing import Annotated
 
 import typer
 
-from phspd.cli.options import AsJson, Devices, Frames, TakeName, parse_frames, parse_names
+from phspd.cli.options import (
+    BOARD_HELP,
+    AsJson,
+    Devices,
+    Frames,
+    TakeName,
+    parse_frames,
+    parse_names,
+)
 from phspd.cli.output import print_json, print_notes
 
 
@@ -20,18 +28,21 @@ def calibrate(
             metavar="TAKE", help="A recording, or a folder with a video or images for each camera."
         ),
     ],
-    board: Annotated[
-        str,
+    board: Annotated[str, typer.Option("--board", metavar="BOARD", help=BOARD_HELP)],
+    out: Annotated[
+        Path,
         typer.Option(
-            help="charuco:COLUMNSxROWS:SQUARE:MARKER:DICTIONARY or chessboard:COLUMNSxROWS:SQUARE; "
-            "count squares, and give metres."
+            metavar="FILE", help="rig.json, a .toml for anipose, or EasyMocap's intri.yml."
         ),
     ],
-    out: Annotated[
-        Path, typer.Option(help="rig.json, a .toml for anipose, or EasyMocap's intri.yml.")
-    ],
     intrinsics: Annotated[
-        Path | None, typer.Option(help="Take lenses from this calibration; its poses are ignored.")
+        Path | None,
+        typer.Option(
+            "--intrinsics",
+            "--rig",
+            metavar="FILE",
+            help="Take lenses from this calibration; its poses are ignored.",
+        ),
     ] = None,
     fit_lags: Annotated[
         bool | None,
@@ -41,7 +52,7 @@ def calibrate(
         ),
     ] = None,
     max_frames: Annotated[
-        int, typer.Option(min=8, max=5000, help="Search at most this many frames.")
+        int, typer.Option(metavar="N", min=8, max=5000, help="Search at most this many frames.")
     ] = 300,
     take: TakeName = None,
     frames: Frames = None,

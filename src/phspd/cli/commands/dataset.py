@@ -8,13 +8,14 @@ import typer
 from phspd.annotation.building.settings import Compute
 from phspd.cli.commands.build import report
 from phspd.cli.options import (
+    AsJson,
     ColorChoice,
     DatasetArgument,
     DatasetOut,
     Scheduler,
     WorkerCount,
 )
-from phspd.cli.output import print_lines
+from phspd.cli.output import print_json, print_lines
 from phspd.errors import PhspdError
 from phspd.text import align_columns, printable
 
@@ -29,12 +30,17 @@ def register(app: typer.Typer) -> None:
     app.add_typer(group, name="dataset")
 
 
-def info(dataset: DatasetArgument) -> None:
+def info(dataset: DatasetArgument, as_json: AsJson = False) -> None:
     """Show a dataset's fingerprint, and its takes and frames by subject."""
+    import msgspec
+
     from phspd.storage.dataset.card import SUBJECT_COLUMNS, subject_table
     from phspd.storage.dataset.records import read_manifest
 
     manifest = read_manifest(dataset)
+    if as_json:
+        print_json(msgspec.to_builtins(manifest))
+        return
     lines = [
         f"{manifest.about.name}, revision {manifest.revision} of {manifest.date}",
         f"Fingerprint {manifest.fingerprint}",
@@ -65,7 +71,10 @@ def import_published(
     out: DatasetOut,
     body: Annotated[
         list[Path] | None,
-        typer.Option(help="SMPL's model files, once each. They name the body and allow fusion."),
+        typer.Option(
+            metavar="FILE",
+            help="SMPL's model files, once each. They name the body and allow fusion.",
+        ),
     ] = None,
     color: ColorChoice = "all",
     workers: WorkerCount = None,
@@ -94,7 +103,10 @@ def import_surreal(
     source: Annotated[Path, typer.Argument(metavar="SOURCE", help="Its cmu folder.")],
     out: DatasetOut,
     body: Annotated[
-        Path | None, typer.Option(help="An SMPL model. Without it there are normals but no labels.")
+        Path | None,
+        typer.Option(
+            metavar="FILE", help="An SMPL model. Without it there are normals but no labels."
+        ),
     ] = None,
     workers: WorkerCount = None,
 ) -> None:

@@ -7,6 +7,7 @@ import typer
 
 from phspd.annotation.export.formats import GENDERS, SUFFIXES, ExportOptions
 from phspd.cli.options import BodyFile, Frames, RigFile, TakeName, parse_frames
+from phspd.cli.output import print_lines
 
 
 def register(app: typer.Typer) -> None:
@@ -20,12 +21,16 @@ def export(
     format_name: Annotated[
         str, typer.Option("--format", metavar="NAME", help=f"One of: {', '.join(SUFFIXES)}.")
     ],
-    out: Annotated[Path, typer.Option(help="A file; for phspd and easymocap, a folder.")],
+    out: Annotated[
+        Path, typer.Option(metavar="PATH", help="A file; for phspd and easymocap, a folder.")
+    ],
     frames: Frames = None,
     body: BodyFile = None,
     smpl: Annotated[
         Path | None,
-        typer.Option(help="An SMPL model to refit to, for phspd, amass, smpl and easymocap."),
+        typer.Option(
+            metavar="FILE", help="An SMPL model to refit to, for phspd, amass, smpl and easymocap."
+        ),
     ] = None,
     gender: Annotated[
         str | None,
@@ -46,4 +51,4 @@ def export(
     )
     from phspd.annotation.export.exporting import export_labels
 
-    typer.echo("\n".join(export_labels(labels, format_name, out, options)))
+    print_lines(export_labels(labels, format_name, out, options))

@@ -4,9 +4,7 @@ from typing import Annotated
 
 import typer
 
-from phspd.cli.options import (
-    ConfigArgument,
-)
+from phspd.cli.options import ConfigArgument
 
 
 def register(app: typer.Typer) -> None:

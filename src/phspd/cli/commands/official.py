@@ -45,7 +45,8 @@ def import_(
     out: Annotated[Path, typer.Option(metavar="SUBMISSION", help="A new folder.")],
     name: Annotated[str | None, typer.Option(help="The name on the leaderboard.")] = None,
     body: Annotated[
-        Path | None, typer.Option(help="The neutral SMPL .pkl or .npz, for hmr and spin.")
+        Path | None,
+        typer.Option(metavar="FILE", help="The neutral SMPL .pkl or .npz, for hmr and spin."),
     ] = None,
 ) -> None:
     """Turn a released program's results into a submission for `phspd score`."""

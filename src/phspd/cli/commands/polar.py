@@ -25,9 +25,14 @@ def polar(
             help="A mosaic (an image, .raw or .bin), a PHSPD JPEG pair, or four angle images.",
         ),
     ],
-    out: Annotated[Path, typer.Option(help="The folder for polarization.npz and the pictures.")],
+    out: Annotated[
+        Path, typer.Option(metavar="DIR", help="The folder for polarization.npz and the pictures.")
+    ],
     flat: Annotated[
-        Path | None, typer.Option(help="An image of unpolarized light, to correct channel gains.")
+        Path | None,
+        typer.Option(
+            metavar="IMAGE", help="An image of unpolarized light, to correct channel gains."
+        ),
     ] = None,
     flat_region: Annotated[
         str | None,

@@ -7,10 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from phspd.cli.options import (
-    CameraWait,
-    ConfigArgument,
-)
+from phspd.cli.options import CameraWait, ConfigArgument
 from phspd.errors import PhspdError
 
 SIMULATED_WAIT_S = 120.0
@@ -39,11 +36,15 @@ def record(
     repetition: Annotated[int | None, typer.Option(help="Which time this is.")] = None,
     notes: Annotated[str | None, typer.Option(help="Any text to keep with the take.")] = None,
     protocol: Annotated[
-        Literal["v1", "v2"] | None, typer.Option(help="Step through the paper's takes.")
+        Literal["v1", "v2"] | None,
+        typer.Option(case_sensitive=False, help="Step through the paper's takes."),
     ] = None,
     sync: Annotated[
         Literal["nearest", "paper"],
-        typer.Option(help="Keep the frame nearest each tick, or the newest as the paper did."),
+        typer.Option(
+            case_sensitive=False,
+            help="Keep the frame nearest each tick, or the newest as the paper did.",
+        ),
     ] = "nearest",
     infrared: Annotated[bool, typer.Option("--infrared", help="Also keep infrared.")] = False,
     redo: Annotated[

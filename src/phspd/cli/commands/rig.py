@@ -1,15 +1,12 @@
 """`phspd rig`"""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
 from phspd.cli.output import print_lines, print_notes
 from phspd.errors import PhspdError
-
-Unit = StrEnum("Unit", ["m", "cm", "mm"])
 
 
 def register(app: typer.Typer) -> None:
@@ -26,10 +23,14 @@ def rig(
     ],
     out: Annotated[
         Path | None,
-        typer.Option(help="Convert to rig.json, a .toml for anipose, or EasyMocap's intri.yml."),
+        typer.Option(
+            metavar="FILE",
+            help="Convert to rig.json, a .toml for anipose, or EasyMocap's intri.yml.",
+        ),
     ] = None,
     unit: Annotated[
-        Unit | None, typer.Option(help="Of a .toml or .yml file's translations.")
+        Literal["m", "cm", "mm"] | None,
+        typer.Option(case_sensitive=False, help="Of a .toml or .yml file's translations."),
     ] = None,
     rename: Annotated[
         list[str] | None, typer.Option(metavar="OLD=NEW", help="Rename a camera; may be repeated.")

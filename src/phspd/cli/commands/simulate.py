@@ -1,11 +1,11 @@
 """`phspd simulate`"""
 
 from pathlib import Path
-from typing import Annotated, Any, cast
+from typing import Annotated
 
 import typer
 
-from phspd.cli.options import parse_names
+from phspd.cli.options import Length, PolarizationChoice, Seed, parse_length, parse_names
 from phspd.simulation.settings import SENSORS, StudioSettings
 
 
@@ -21,12 +21,12 @@ def simulate(
     motion: Annotated[
         Path | None, typer.Option(metavar="FILE", help="A BVH or AMASS file to play.")
     ] = None,
-    seed: Annotated[int, typer.Option(help="The same seed gives the same take.")] = 0,
+    seed: Seed = 0,
     action: Annotated[
         str | None,
         typer.Option(help="A generated action such as boxing, or one of: slow, medium, fast."),
     ] = None,
-    frames: Annotated[int | None, typer.Option(help="The length in frames.")] = None,
+    frames: Length = None,
     seconds: Annotated[
         float | None, typer.Option(help="The length; by default 2 s, or the whole motion file.")
     ] = None,
@@ -44,9 +44,7 @@ def simulate(
     sensors: Annotated[
         str, typer.Option(metavar="A,B", help=f"What to write, from: {', '.join(SENSORS)}.")
     ] = ",".join(StudioSettings.sensors),
-    polarization: Annotated[
-        str, typer.Option(metavar="realistic|paper", help="How polarization is rendered.")
-    ] = StudioSettings.polarization,
+    polarization: PolarizationChoice = StudioSettings.polarization,
     in_step: Annotated[
         bool, typer.Option("--in-step", help="Expose all views at once, and drop no frame.")
     ] = False,
@@ -59,7 +57,11 @@ def simulate(
     ] = StudioSettings.calibration_error,
     board: Annotated[
         str | None,
-        typer.Option(help="Record this calibration board, as calibrate names it, and no person."),
+        typer.Option(
+            "--board",
+            metavar="BOARD",
+            help="Record this calibration board, as calibrate names it, and no person.",
+        ),
     ] = None,
 ) -> None:
     """Render a take in a virtual studio, with its exact truth."""
@@ -68,14 +70,14 @@ def simulate(
         seed=seed,
         action=action,
         motion=motion,
-        frames=frames,
+        frames=None if frames is None else parse_length(frames),
         seconds=seconds,
         person_seed=person_seed,
         clothes_m=None if clothes_mm is None else clothes_mm / 1000,
         detail=detail,
         bystander=bystander,
         sensors=parse_names(sensors.lower().replace("colour", "color")) or (),
-        polarization=cast(Any, polarization),
+        polarization=polarization,
         in_step=in_step,
         drop_rate=drop_rate,
         timestamps=timestamps,

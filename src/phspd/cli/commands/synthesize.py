@@ -5,10 +5,8 @@ from typing import Annotated
 
 import typer
 
-from phspd.benchmark.synthetic.settings import SIZES, Polarization, SizeName, SynthesisSettings
-from phspd.cli.options import (
-    WorkerCount,
-)
+from phspd.benchmark.synthetic.settings import SIZES, SizeName, SynthesisSettings
+from phspd.cli.options import PolarizationChoice, Seed, WorkerCount
 
 
 def register(app: typer.Typer) -> None:
@@ -20,11 +18,8 @@ def synthesize(
     size: Annotated[
         SizeName, typer.Option(case_sensitive=False, help="For tests, two cores or a GPU.")
     ] = "tiny",
-    seed: Annotated[int, typer.Option(min=0, help="The same seed gives the same dataset.")] = 0,
-    polarization: Annotated[
-        Polarization,
-        typer.Option(case_sensitive=False, help="`paper` is HumanSfP's own synthesis."),
-    ] = "realistic",
+    seed: Seed = 0,
+    polarization: PolarizationChoice = "realistic",
     workers: WorkerCount = None,
 ) -> None:
     """Render a public stand-in for PHSPD, with its subjects and splits."""

@@ -10,6 +10,7 @@ from phspd.cli.options import (
     DatasetArgument,
     Gpu,
     MethodOptions,
+    Seed,
     SplitFile,
     parse_options,
 )
@@ -28,11 +29,19 @@ def train(
     steps: Annotated[int | None, typer.Option(min=1, help="For all stages together.")] = None,
     minutes: Annotated[float | None, typer.Option(help="For all stages together.")] = None,
     option: MethodOptions = None,
-    seed: Annotated[int, typer.Option(min=0, max=2**63 - 1, show_default=False)] = 0,
+    seed: Seed = 0,
     split: SplitFile = None,
     body: BodyFile = None,
     gpu: Gpu = None,
-    devices: Annotated[int, typer.Option(min=1, help="GPUs, or CPU processes, a machine.")] = 1,
+    processes: Annotated[
+        int,
+        typer.Option(
+            "--processes",
+            "--devices",
+            min=1,
+            help="On each machine: one a GPU. Lightning's devices.",
+        ),
+    ] = 1,
     nodes: Annotated[int, typer.Option(min=1, help="Machines, under torchrun or Slurm.")] = 1,
     precision: Annotated[Precision, typer.Option(help="`auto` is bf16 on a GPU.")] = "auto",
 ) -> None:
@@ -53,7 +62,7 @@ def train(
         split=split,
         body=body,
         gpu=gpu,
-        hardware=Hardware(devices, nodes, precision),
+        hardware=Hardware(processes, nodes, precision),
         show_progress=True,
     )
     typer.echo(f"Trained {method} into {out}")
