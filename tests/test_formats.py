@@ -12,7 +12,7 @@ from safetensors.numpy import load_file, save_file
 
 from phspd.acquisition.config import read_config
 from phspd.annotation.export.exporting import export_labels
-from phspd.annotation.review.verdicts import read_verdicts
+from phspd.annotation.review.verdicts import read_quality, read_verdicts
 from phspd.baselines.official import INPUTS_VERSION, Inputs
 from phspd.benchmark.group_shape.combination import CORRECTION_VERSION, Correction
 from phspd.benchmark.result import read_result
@@ -84,7 +84,8 @@ def test_the_sample_opens_and_a_newer_one_is_refused(file, tmp_path):
 
 
 def test_the_stored_quality_table_is_read():
-    verdicts, quality = read_verdicts(STORED / "annotation_v1")
+    verdicts = read_verdicts(STORED / "annotation_v1")
+    quality = read_quality(STORED / "annotation_v1", verdicts.frame)
     assert verdicts.doubt[[0, 8]].tolist() == [0.295, 0.473]
     assert quality.measures()["median_distance_mm"][0] == "2.63"
 

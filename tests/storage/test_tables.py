@@ -68,3 +68,20 @@ def test_text_comes_back_and_never_runs_as_a_formula(tmp_path_factory, text):
     assert value == "-1.5"
     assert not note.lstrip().startswith(("=", "+", "-", "@")) or float(note.replace(",", "."))
     assert read_table(path, ("note", "value"))[0].text("note") == text.strip()
+
+
+CELLS = st.sampled_from(
+    ["0", "7", "1.000", "-1", "2.5", " 3 ", '"4"', "nan", "inf", "", "1_0", "5,5"]
+)
+
+
+@given(st.lists(st.tuples(CELLS, CELLS), max_size=3))
+def test_a_plain_table_is_read_as_carefully_as_any(tmp_path_factory, rows):
+    def outcome(ending):
+        text = "frame,time\n" + "".join(f"{frame},{time}\n" for frame, time in rows) + ending
+        try:
+            return read_timestamps(saved(tmp_path_factory.getbasetemp(), text))
+        except PhspdError as error:
+            return str(error)
+
+    assert outcome("") == outcome(",,\n")  # a row of empty cells is not plain

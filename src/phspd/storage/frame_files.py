@@ -1,24 +1,21 @@
 """Folders that hold one file for each frame, and the times of those frames."""
 
 import os
-import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 from phspd.errors import PhspdError, UnreadableFrameError
-from phspd.storage.tables import read_table, write_table
+from phspd.storage.tables import MAX_FRAME, read_series, write_table
 from phspd.text import folded
 
 RECORDING_LOG = "recording.json"
 TIMESTAMPS_FILE = "timestamps.csv"
-MAX_FRAME = 2**31 - 1
 
 _SYSTEM_NAMES = {
     "__MACOSX", "Thumbs.db", "desktop.ini", "lost+found", "System Volume Information",
     "$RECYCLE.BIN", "@eaDir",
 }  # fmt: skip
-_STEM = re.compile(r"(.*?)(\d+)(?:_keypoints)?", re.ASCII | re.IGNORECASE)
 
 
 class FrameFiles(Mapping[int, Path]):
@@ -31,9 +28,11 @@ class FrameFiles(Mapping[int, Path]):
         self.folder = folder
         by_prefix = defaultdict(list)
         for name in visible_names(folder):
-            stem, dot, extension = name.rpartition(".")
-            if dot + extension.lower() in suffixes and (match := _STEM.fullmatch(stem)):
-                by_prefix[match[1].lower()].append((int(match[2]), name))
+            stem, dot, extension = name.lower().rpartition(".")
+            stem = stem.removesuffix("_keypoints")
+            start = stem.rstrip("0123456789")
+            if start != stem and dot + extension in suffixes:
+                by_prefix[start].append((int(stem[len(start) :]), name))
         self._prefix = self._main_prefix(by_prefix) if prefix is None else prefix
         self._names: dict[int, str] = {}
         for frame, name in sorted(by_prefix[self._prefix]):
@@ -99,16 +98,7 @@ def child(folder: Path, name: str) -> Path:
 
 def read_timestamps(path: Path) -> dict[int, float]:
     """Seconds by frame. A frame with an empty time has none."""
-    times: dict[int, float] = {}
-    for row in read_table(path, ("frame", "time")):
-        if row.text("time").lower() in ("", "nan"):
-            continue
-        frame, time = row.integer("frame"), row.number("time")
-        if not 0 <= frame <= MAX_FRAME:
-            raise row.error("frame", "is not a frame number. Count frames from 0")
-        if times.setdefault(frame, time) != time:
-            raise row.error("frame", "is listed twice with different times. Remove one")
-    return dict(sorted(times.items()))
+    return read_series(path, "time")
 
 
 def write_timestamps(path: Path, times: Mapping[int, float]) -> None:

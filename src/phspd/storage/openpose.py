@@ -1,7 +1,7 @@
 """OpenPose's JSON files (formats 1.0 to 1.3) and the orders in which its models list points."""
 
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import Literal
@@ -83,15 +83,16 @@ def to_keypoint_order(people: np.ndarray, layout: KeypointLayout) -> np.ndarray:
     return ordered
 
 
-def detect_layout(paths: Sequence[Path]) -> KeypointLayout:
+def detect_layout(files: Sequence[Path] | Mapping[int, Path]) -> KeypointLayout:
     """The layout of one camera's files, from a sample spread over the take."""
     found: list[np.ndarray] = []
-    step = max(1, len(paths) // LAYOUT_SAMPLE_FILES)
+    frames = list(files) if isinstance(files, Mapping) else range(len(files))
+    step = max(1, len(files) // LAYOUT_SAMPLE_FILES)
     # A person who is seldom in view may be missed by the first sample.
     for start in range(step):
-        for path in paths[start::step]:
+        for frame in frames[start::step]:
             with suppress(UnreadableFrameError):  # reported when that frame is read
-                found.extend(_read_people(path))
+                found.extend(_read_people(files[frame]))
         if len(found) >= LAYOUT_SAMPLE_FILES // 2:
             break
     if not found:

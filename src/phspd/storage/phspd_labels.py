@@ -9,8 +9,9 @@ import numpy as np
 
 from phspd.errors import PhspdError
 from phspd.files import read_text
-from phspd.storage.frame_files import MAX_FRAME, child
+from phspd.storage.frame_files import child
 from phspd.storage.phspd_layout import JOINTS_FILE, SMPL_FILE
+from phspd.storage.tables import MAX_FRAME
 
 if TYPE_CHECKING:
     from phspd.body.model import Body

@@ -8,12 +8,15 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import numpy as np
+
 from phspd.errors import PhspdError
 from phspd.files import read_text, write_text
 from phspd.text import folded
 
 DELIMITERS = ",;\t|"
 MAX_LINES_ABOVE_HEADER = 20
+MAX_FRAME = 2**31 - 1
 MAX_TABLE_BYTES = 32 << 20
 MAX_ROWS = 1 << 20
 """A spreadsheet's own limit."""
@@ -63,10 +66,7 @@ class Row(NamedTuple):
 
 def read_table(path: Path, required: Sequence[str]) -> list[Row]:
     """The rows under the header that names the `required` columns, in any order and case."""
-    text = read_text(path, MAX_TABLE_BYTES)
-    if text.count("\n") > MAX_ROWS:
-        raise PhspdError(f"{path} has over {MAX_ROWS:,} rows. Check that it is the right file.")
-    lines = io.StringIO(text).readlines()
+    lines = _read_lines(path)
     try:
         start, delimiter, header = _find_header(path, lines, required)
         reader = csv.reader(lines[start:], delimiter=delimiter, skipinitialspace=True)
@@ -85,6 +85,22 @@ def read_table(path: Path, required: Sequence[str]) -> list[Row]:
     return rows
 
 
+def read_series(path: Path, column: str) -> dict[int, float]:
+    """A column's numbers by the `frame` column, in order. A frame with an empty cell has none."""
+    if (plain := _plain_series(path, column)) is not None:
+        return plain
+    series: dict[int, float] = {}
+    for row in read_table(path, ("frame", column)):
+        if row.text(column).lower() in ("", "nan"):
+            continue
+        frame, value = row.integer("frame"), row.number(column)
+        if not 0 <= frame <= MAX_FRAME:
+            raise row.error("frame", "is not a frame number. Count frames from 0")
+        if series.setdefault(frame, value) != value:
+            raise row.error("frame", f"is listed twice with different {column}s. Remove one")
+    return dict(sorted(series.items()))
+
+
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
     """Write atomically. Text that a spreadsheet would run as a formula gets a leading quote."""
     output = io.StringIO()
@@ -92,6 +108,31 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
     writer.writerow(map(_as_text, header))
     writer.writerows(map(_as_text, row) for row in rows)
     write_text(path, output.getvalue())
+
+
+def _plain_series(path: Path, column: str) -> dict[int, float] | None:
+    """numpy is ten times as fast on a table as programs write it. None for any other."""
+    lines = _read_lines(path)
+    try:
+        start, delimiter, header = _find_header(path, lines, ("frame", column))
+        if not any(map(str.strip, lines[start:])):
+            return {}
+        kinds = np.dtype([("", {"frame": "i8", column: "f8"}.get(name, "U1")) for name in header])
+        table = np.loadtxt(lines[start:], kinds, None, delimiter, ndmin=1, quotechar='"')
+    except (ValueError, csv.Error):
+        return None
+    frames, values = (table[f"f{header.index(name)}"] for name in ("frame", column))
+    rising = (np.diff(frames, prepend=-1, append=MAX_FRAME + 1) > 0).all()
+    if not (rising and np.isfinite(values).all()):
+        return None
+    return dict(zip(frames.tolist(), values.tolist(), strict=True))
+
+
+def _read_lines(path: Path) -> list[str]:
+    text = read_text(path, MAX_TABLE_BYTES)
+    if text.count("\n") > MAX_ROWS:
+        raise PhspdError(f"{path} has over {MAX_ROWS:,} rows. Check that it is the right file.")
+    return io.StringIO(text).readlines()
 
 
 def _as_text(cell: object) -> object:

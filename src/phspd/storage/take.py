@@ -1,10 +1,10 @@
 """One recording of a rig, whatever its layout on disk."""
 
 from abc import ABC, abstractmethod
-from collections import defaultdict
 from collections.abc import Mapping
 from difflib import get_close_matches
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -95,8 +95,7 @@ class Take(ABC):
     def keypoint_layout(self, camera: Camera) -> KeypointLayout:
         """The order of the points in this camera's OpenPose files, judged from many of them."""
         if camera.name not in self._keypoint_layouts:
-            files = list(self.keypoint_files(camera).values())
-            self._keypoint_layouts[camera.name] = detect_layout(files)
+            self._keypoint_layouts[camera.name] = detect_layout(self.keypoint_files(camera))
         return self._keypoint_layouts[camera.name]
 
     def keypoints(self, camera: Camera, frame: int) -> np.ndarray:
@@ -112,7 +111,7 @@ class Take(ABC):
         counts = self.read(camera, frame)
         metres = counts * np.float32(camera.depth_unit)
         if camera.depth_bias:
-            np.subtract(metres, np.float32(camera.depth_bias), out=metres, where=counts > 0)
+            metres -= np.float32(camera.depth_bias) * (counts > 0)
         return metres
 
     def label_times(self, frames: np.ndarray) -> np.ndarray:
@@ -137,15 +136,14 @@ class Take(ABC):
     @cached_property
     def _recorded_label_times(self) -> tuple[np.ndarray, np.ndarray]:
         """The frames that have a recorded time, and those times."""
-        by_frame: dict[int, float] = {}
-        for kind in ("color", "depth", "polarization"):  # later kinds win
-            stamps = defaultdict(list)
-            for camera in self._whole_rig.of_kind(kind):
-                for frame, time in self.timestamps(camera).items():
-                    stamps[frame].append(time)
-            by_frame |= {frame: sum(times) / len(times) for frame, times in stamps.items()}
-        frames = sorted(by_frame)
-        return np.array(frames, np.int64), np.array([by_frame[frame] for frame in frames])
+        frames, times = np.zeros(0, np.int64), np.zeros(0)
+        for kind in ("polarization", "depth", "color"):  # earlier kinds win
+            stamps = [self.timestamps(camera) for camera in self._whole_rig.of_kind(kind)]
+            own, rows = np.unique(np.fromiter(chain(*stamps), np.int64), return_inverse=True)
+            totals = np.bincount(rows, np.fromiter(chain(*(s.values() for s in stamps)), float))
+            frames, times = np.append(frames, own), np.append(times, totals / np.bincount(rows))
+        frames, first = np.unique(frames, return_index=True)
+        return frames, times[first]
 
     def _recorded(self, camera: Camera, frames: np.ndarray) -> np.ndarray:
         stamps = self.timestamps(camera)

@@ -22,7 +22,8 @@ from phspd.progress import progress
 from phspd.storage.dataset import layout
 from phspd.storage.dataset.finishing import finish_dataset
 from phspd.storage.dataset.records import About, Manifest, Pack, read_manifest
-from phspd.storage.frame_files import MAX_FRAME, child
+from phspd.storage.frame_files import child
+from phspd.storage.tables import MAX_FRAME
 
 ABOUT_FILE = "about.toml"
 

@@ -13,7 +13,7 @@ from phspd.annotation.export.formats import ExportOptions
 from phspd.annotation.export.source import Source
 from phspd.annotation.review.finding import find_labels, moved_take
 from phspd.annotation.review.scene import Scene
-from phspd.annotation.review.verdicts import DOUBTFUL, Verdicts, read_verdicts
+from phspd.annotation.review.verdicts import DOUBTFUL, Verdicts, read_quality, read_verdicts
 from phspd.errors import PhspdError
 from phspd.progress import progress
 from phspd.storage.annotation_record import read_annotation_record
@@ -68,7 +68,8 @@ class Review:
     def take(self, number: int) -> dict[str, Any]:
         """Every frame's quality and verdict, and whatever can be drawn of the take."""
         folder = self.found[number].folder
-        verdicts, quality = read_verdicts(folder)
+        verdicts = read_verdicts(folder)
+        quality = read_quality(folder, verdicts.frame)
         content = {
             "frame": verdicts.frame.tolist(),
             "doubt": verdicts.doubt.tolist(),
@@ -109,7 +110,7 @@ class Review:
     def _current_verdicts(self, number: int) -> Verdicts:
         written = self._written(number)
         if number not in self._verdicts or self._verdicts[number][0] != written:
-            self._verdicts[number] = written, read_verdicts(self.found[number].folder)[0]
+            self._verdicts[number] = written, read_verdicts(self.found[number].folder)
         return self._verdicts[number][1]
 
     def _written(self, number: int) -> int:

@@ -1,5 +1,6 @@
 """One take's frames: how doubtful each is, and what the annotation and the reviewer made of it."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,7 +11,7 @@ from phspd.annotation.quality import QUALITY_FILE
 from phspd.errors import PhspdError
 from phspd.storage.decisions import Decision, Decisions
 from phspd.storage.labels import read_labels
-from phspd.storage.tables import Row, read_table
+from phspd.storage.tables import Row, read_series, read_table
 
 DOUBTFUL = 0.7
 """Frames are rejected from a doubt of 1, and worth a look from here."""
@@ -70,19 +71,23 @@ class Quality:
         return {name: self.column(name) for name in names if name not in _NOT_MEASURES}
 
 
-def read_verdicts(folder: Path) -> tuple[Verdicts, Quality]:
+def read_verdicts(folder: Path) -> Verdicts:
     """Without a readable quality.csv, the doubt is 1 for a rejected frame and 0 for the rest."""
     labels = read_labels(folder)
     if not len(labels):
         raise PhspdError(f"The labels in {folder} have no frames. Annotate the take again.")
     frames, doubt = labels.frame.tolist(), (~labels.accepted).astype(float)
-    try:
-        table = read_table(folder / QUALITY_FILE, ("frame", "doubt"))
-        by_frame = {row.integer("frame"): row for row in table}
-        quality = Quality([by_frame.get(frame) for frame in frames])
-        known = [row is not None for row in quality.rows]
-        doubt[known] = [row.number("doubt") for row in quality.rows if row]
-    except PhspdError as error:
-        quality = Quality([None] * len(frames), f"No doubts or reasons are shown. {error}")
+    with suppress(PhspdError):  # `read_quality` reports it
+        stated = read_series(folder / QUALITY_FILE, "doubt")
+        doubt = np.array(list(map(stated.get, frames, doubt.tolist())))
     fitted = Decisions((Decision(0, frames[-1] + 1, True),)).apply(labels).accepted
-    return Verdicts(labels.frame, doubt, labels.accepted, fitted), quality
+    return Verdicts(labels.frame, doubt, labels.accepted, fitted)
+
+
+def read_quality(folder: Path, frames: np.ndarray) -> Quality:
+    try:
+        read_series(folder / QUALITY_FILE, "doubt")
+        rows = {row.integer("frame"): row for row in read_table(folder / QUALITY_FILE, ("frame",))}
+    except PhspdError as error:
+        return Quality([None] * len(frames), f"No doubts or reasons are shown. {error}")
+    return Quality([rows.get(frame) for frame in frames.tolist()])
