@@ -22,13 +22,14 @@ from annotation_takes import CACHE, DATA, damaged, joint_errors_mm, pooled_takes
 
 from phspd.annotation.annotate import annotate
 from phspd.annotation.job import open_job
-from phspd.annotation.recipes.survey import floor_of, gatherer_of
-from phspd.annotation.recipes.tuned import WINDOW_FRAMES, fit_figure
+from phspd.annotation.recipes.survey import floor_of, gatherer_of, survey
+from phspd.annotation.recipes.tuned import WINDOW_FRAMES
 from phspd.annotation.settings import AnnotationSettings
 from phspd.body.girths import measure_vertices
 from phspd.body.loading import load_body
 from phspd.body.skeleton import LIMB_JOINTS
 from phspd.fitting.evidence import Evidence
+from phspd.fitting.folds import with_folds
 from phspd.fitting.mannequin import mannequin_of
 from phspd.fitting.solver import fit_poses
 from phspd.simulation.truth import read_truth
@@ -238,7 +239,7 @@ def gpu():
             job.frames[:WINDOW_FRAMES], job.new_source(), gatherer_of(job)
         )
         evidence = Evidence.join(list(chunks))
-        figure = fit_figure(job, evidence)
+        figure = with_folds(survey(job, evidence))
         for _ in range(3):
             start = time.perf_counter()
             fit_poses(figure, evidence.to(job.device), floor_of(job), job.pool).parameters.cpu()

@@ -11,7 +11,8 @@ from phspd.annotation.fit_pictures import draw_fit
 from phspd.annotation.job import Job, open_job
 from phspd.annotation.quality import QUALITY_FILE, judge, write_quality
 from phspd.annotation.recipes.checkpoints import Checkpoints
-from phspd.annotation.recipes.tuned import Fit, run_tuned
+from phspd.annotation.recipes.fit import Fit
+from phspd.annotation.recipes.tuned import run_tuned
 from phspd.annotation.settings import AnnotationSettings
 from phspd.body.girths import measure_body
 from phspd.errors import PhspdError

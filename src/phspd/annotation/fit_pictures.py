@@ -7,7 +7,7 @@ import torch
 
 from phspd.annotation.job import Job
 from phspd.annotation.pictures import draw_views
-from phspd.annotation.recipes.tuned import Fit
+from phspd.annotation.recipes.fit import Fit
 from phspd.fitting.parameters import pack, plus, unpack
 from phspd.fitting.timeline import Timeline
 from phspd.storage.images import write_image

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from phspd.body.skeleton import LIMB_JOINTS, PARENTS
-from phspd.fitting.assessment import REGIONS, assess, by_region, joint_spreads
+from phspd.fitting.assessment import REGIONS, Assessment, by_region, joint_spreads
 from phspd.fitting.first_guess import LIMBS
 from phspd.fitting.problem import Problem
 from phspd.storage.tables import write_table
@@ -20,7 +20,7 @@ _MOST_BORROWED_DOUBT = 2.5
 
 def measure_fit(problem: Problem) -> dict[str, np.ndarray]:
     """Per-frame arrays from which `judge` decides, and `seen` for each joint."""
-    found = assess(problem)
+    found = Assessment(problem)
     # A joint was seen if there are points on the bone above it or below it.
     on_bones = found.explained + found.explained[:, (0, *PARENTS[1:])]
     on_bones[:, REGIONS["trunk"]] = by_region(found.explained)[:, :1]

@@ -11,6 +11,14 @@ from phspd.body.skeleton import PARENTS
 from phspd.geometry.mesh import vertex_normals
 
 
+def _chain(joint: int) -> list[int]:
+    return [joint, *_chain(PARENTS[joint])] if joint > 0 else [0]
+
+
+CHAINS = torch.tensor([[float(above in _chain(j)) for above in range(24)] for j in range(24)])
+"""(24, 24): 1 where the column's joint is the row's, or lies between it and the pelvis."""
+
+
 @dataclass(frozen=True)
 class PosedSkeleton:
     joints: Tensor
@@ -30,15 +38,15 @@ class PosedSkeleton:
 
 def pose_skeleton(rest_joints: Tensor, R_parent_joint: Tensor, transl: Tensor) -> PosedSkeleton:
     """Forward kinematics: rotate about the shaped pelvis, then translate."""
-    local, rest = R_parent_joint.unbind(-3), rest_joints.unbind(-2)
-    rotations, joints = [local[0]], [rest[0] + transl]
+    local = R_parent_joint.unbind(-3)
+    rotations = [local[0]]
     for joint, parent in enumerate(PARENTS[1:], start=1):
-        bone = rest[joint] - rest[parent]
-        joints.append(joints[parent] + (rotations[parent] * bone[..., None, :]).sum(-1))
         rotations.append(rotations[parent] @ local[joint])
-    return PosedSkeleton(
-        torch.stack(joints, dim=-2), torch.stack(rotations, dim=-3), R_parent_joint, rest_joints
-    )
+    R_world_joint = torch.stack(rotations, dim=-3)
+    bones = rest_joints[..., 1:, :] - rest_joints[..., PARENTS[1:], :]
+    bones = (R_world_joint[..., PARENTS[1:], :, :] * bones[..., None, :]).sum(-1)
+    joints = (rest_joints[..., 0, :] + transl)[..., None, :] + CHAINS[:, 1:].to(bones) @ bones
+    return PosedSkeleton(joints, R_world_joint, R_parent_joint, rest_joints)
 
 
 def skinning_basis(rest_points: Tensor, weights: Tensor) -> Tensor:

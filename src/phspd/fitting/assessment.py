@@ -1,6 +1,7 @@
 """How well a fit explains what the cameras saw, frame by frame."""
 
-from dataclasses import dataclass
+from dataclasses import replace
+from functools import cached_property
 
 import torch
 from torch import Tensor
@@ -41,28 +42,115 @@ _KEYPOINT_COST = 0.7
 _TWIN_KEYPOINTS = mirrored_order(KEYPOINT_NAMES)
 
 
-@dataclass(frozen=True)
 class Assessment:
-    matches: Matches
-    """(T, C, ...) for every point."""
-    distances: Tensor
-    """(T, C, N) from each point to the dressed surface; NaN for padding."""
-    explained: Tensor
-    """(T, 24) share of the frame's points that lie on each part."""
-    unexplained: Tensor
-    """(T, 24) share of the frame's points that lie far from the body, by the nearest part."""
-    misfit: Tensor
-    """(T, 24) each part's share of the mean cost of a point."""
-    stray: Tensor
-    """(T, 24) cells of each part in space that a view saw to be empty, summed over views."""
-    disagreement: Tensor
-    """(T, regions) standard errors between a region's worst keypoint and most of its views."""
-    confirmation: Tensor
-    """(T, regions) how many confident keypoints, over all views, agree with a region."""
-    jump: Tensor
-    """(T, regions) metres from the line between the neighbouring frames."""
-    cost: Tensor
-    """(T,) comparable between different poses of one frame."""
+    """Of a problem as it stood when this was made. Each measure is computed when first asked."""
+
+    def __init__(self, problem: Problem, point_share: float = 1.0):
+        self._problem = problem = replace(problem, table=problem.table.clone())
+        self._count = count = round(point_share * problem.evidence.points.shape[-1])
+        differences = problem.differences()
+        self._acceleration = problem.acceleration(differences)
+        self._skeletons = skeleton_of(problem.figure, problem.view_parameters(differences))
+
+        def measure(views: slice) -> tuple[Tensor, ...]:
+            _, matches, stray = problem.compare(some_of(self._skeletons, views), views, count)
+            distances = dot(matches.gap, matches.gap).sqrt()
+            return matches.site, matches.normals, matches.gap, distances, stray
+
+        site, normals, gap, self._distances, self._stray = problem.over_views(measure, count)
+        self.matches = Matches(site, normals, gap)
+        """(T, C, ...) for every point."""
+
+    @cached_property
+    def distances(self) -> Tensor:
+        """(T, C, N) from each point to the dressed surface; NaN for padding."""
+        return self._distances.masked_fill(self._weights < _IGNORED_WEIGHT, torch.nan)
+
+    @cached_property
+    def explained(self) -> Tensor:
+        """(T, 24) share of the frame's points that lie on each part."""
+        return self._mean_by_part(self._distances <= UNEXPLAINED_M)
+
+    @cached_property
+    def unexplained(self) -> Tensor:
+        """(T, 24) share of the frame's points that lie far from the body, by the nearest part."""
+        return self._mean_by_part(self._distances > UNEXPLAINED_M)
+
+    @cached_property
+    def misfit(self) -> Tensor:
+        """(T, 24) each part's share of the mean cost of a point."""
+        return self._mean_by_part(self._point_costs)
+
+    @cached_property
+    def stray(self) -> Tensor:
+        """(T, 24) cells of each part in space that a view saw to be empty, summed over views."""
+        parts = self._problem.figure.mannequin.part[:SURFACE_SITES:SITES_PER_CELL]
+        return _by_part(parts.expand_as(self._stray), self._stray.float())
+
+    @cached_property
+    def disagreement(self) -> Tensor:
+        """(T, regions) standard errors between a region's worst keypoint and most of its views."""
+        detected = self._problem.evidence.keypoint_axes.flatten(3).any(-1)
+        errors = self._keypoint_errors[0].masked_fill(~detected, torch.nan)
+        return _worst_keypoint(errors.nanmedian(1).values.nan_to_num())
+
+    @cached_property
+    def confirmation(self) -> Tensor:
+        """(T, regions) how many confident keypoints, over all views, agree with a region."""
+        precision = self._problem.evidence.keypoint_axes[..., 0, :].norm(dim=-1)
+        agrees = 1 / (1 + (self._keypoint_errors[0] / 3) ** 4)
+        agreeing = ((_CONFIDENT_M * precision).clamp(max=1) * agrees).sum(1)
+        return torch.stack([agreeing[:, chosen].sum(1) for chosen in _REGION_KEYPOINTS], dim=1)
+
+    @cached_property
+    def jump(self) -> Tensor:
+        """(T, regions) metres from the line between the neighbouring frames."""
+        problem = self._problem
+        middle = problem.timeline.acceleration[:, 1:2]
+        between = plus(problem.parameters, self._acceleration / (-middle).clamp(min=1e-6))
+        both = skeleton_of(problem.figure, torch.stack([problem.parameters, between]))
+        own, expected = posed_keypoints(problem.figure, both)
+        return _worst_keypoint((own - expected).norm(dim=1))
+
+    @cached_property
+    def cost(self) -> Tensor:
+        """(T,) comparable between different poses of one frame."""
+        errors, twin_errors = self._keypoint_errors
+        # Detectors confuse left and right, so the points get the main say in that.
+        keypoint_costs = torch.minimum((errors / 2) ** 2, (twin_errors / 2) ** 2 + 1).log1p()
+        per_view = (_COST_SCALE_M / residuals.POINT_SPREAD_M) ** 2 * residuals.USUAL_POINT_COUNT
+        return (
+            per_view / self._count * (self._weights * self._point_costs).sum((1, 2))
+            + _STRAY_CELL_COST * self._stray.sum((1, 2))
+            + _KEYPOINT_COST * keypoint_costs.sum((1, 2))
+            + pose_prior(errors.device).cost(self._problem.parameters, self._acceleration)
+        )
+
+    @cached_property
+    def _weights(self) -> Tensor:
+        problem = self._problem
+        weights = problem.evidence.point_weights[..., : self._count]
+        return weights * self.matches.trust(problem.figure)
+
+    @cached_property
+    def _point_costs(self) -> Tensor:
+        return (self._distances / _COST_SCALE_M).square().log1p()
+
+    @cached_property
+    def _keypoint_errors(self) -> list[Tensor]:
+        """(T, C, K) standard errors, as named and with left and right exchanged."""
+        seen = self._problem.evidence
+        keypoints = posed_keypoints(self._problem.figure, self._skeletons)
+        targets = seen.keypoints.flatten(0, 1), seen.keypoint_axes.flatten(0, 1)
+        return [
+            residuals.keypoint_errors(posed, *targets).norm(dim=-1).unflatten(0, (len(seen), -1))
+            for posed in (keypoints, keypoints[..., _TWIN_KEYPOINTS])
+        ]
+
+    def _mean_by_part(self, per_point: Tensor) -> Tensor:
+        parts = self._problem.figure.mannequin.part.take(self.matches.site)
+        total = self._weights.sum((1, 2)).clamp(min=1e-6)
+        return _by_part(parts, self._weights * per_point) / total[:, None]
 
 
 def by_region(per_part: Tensor) -> Tensor:
@@ -70,89 +158,18 @@ def by_region(per_part: Tensor) -> Tensor:
     return torch.stack([per_part[:, parts].sum(1) for parts in REGIONS.values()], dim=1)
 
 
-def assess(problem: Problem, point_share: float = 1.0) -> Assessment:
-    figure, seen = problem.figure, problem.evidence
-    count = round(point_share * seen.points.shape[-1])
-    skeletons = problem.view_skeletons()
-
-    def measure(views: slice) -> tuple[Tensor, ...]:
-        _, matches, stray = problem.compare(some_of(skeletons, views), views, count)
-        distances = dot(matches.gap, matches.gap).sqrt()
-        return matches.site, matches.normals, matches.gap, distances, stray
-
-    site, normals, gap, distances, stray = problem.over_views(measure, count)
-    matches = Matches(site, normals, gap)
-    weights = seen.point_weights[..., :count] * matches.trust(figure)
-    shares = weights / weights.sum((1, 2), keepdim=True).clamp(min=1e-6)
-    part = figure.mannequin.part
-    cell_parts = part[:SURFACE_SITES:SITES_PER_CELL].expand_as(stray)
-
-    def by_part(parts: Tensor, values: Tensor) -> Tensor:
-        return values.new_zeros(len(seen), 24).scatter_add_(1, parts.flatten(1), values.flatten(1))
-
-    keypoints = posed_keypoints(figure, skeletons)
-    targets = seen.keypoints.flatten(0, 1), seen.keypoint_axes.flatten(0, 1)
-    errors, twin_errors = (
-        residuals.keypoint_errors(posed, *targets).norm(dim=-1).unflatten(0, problem.offsets.shape)
-        for posed in (keypoints, keypoints[..., _TWIN_KEYPOINTS])
-    )
-    # Detectors confuse left and right, so the points get the main say in that.
-    keypoint_costs = torch.minimum((errors / 2) ** 2, (twin_errors / 2) ** 2 + 1).log1p()
-    per_point = (
-        (_COST_SCALE_M / residuals.POINT_SPREAD_M) ** 2 * residuals.USUAL_POINT_COUNT / count
-    )
-    point_costs = (distances / _COST_SCALE_M).square().log1p()
-    cost = (
-        per_point * (weights * point_costs).sum((1, 2))
-        + _STRAY_CELL_COST * stray.sum((1, 2))
-        + _KEYPOINT_COST * keypoint_costs.sum((1, 2))
-        + pose_prior(site.device).cost(problem.parameters, problem.acceleration())
-    )
-    far, parts = distances > UNEXPLAINED_M, part[site]
-    return Assessment(
-        matches,
-        distances.masked_fill(weights < _IGNORED_WEIGHT, torch.nan),
-        explained=by_part(parts, shares * ~far),
-        unexplained=by_part(parts, shares * far),
-        misfit=by_part(parts, shares * point_costs),
-        stray=by_part(cell_parts, stray.float()),
-        disagreement=_worst_keypoint(_disagreement(errors, seen.keypoint_axes)),
-        confirmation=_confirmation(errors, seen.keypoint_axes),
-        jump=_worst_keypoint(_jumps(problem)),
-        cost=cost,
-    )
+def _by_part(parts: Tensor, values: Tensor) -> Tensor:
+    return values.new_zeros(len(values), 24).scatter_add_(1, parts.flatten(1), values.flatten(1))
 
 
 def _worst_keypoint(per_keypoint: Tensor) -> Tensor:
     return torch.stack([per_keypoint[:, chosen].amax(1) for chosen in _REGION_KEYPOINTS], dim=1)
 
 
-def _disagreement(errors: Tensor, axes: Tensor) -> Tensor:
-    detected = axes.flatten(3).any(-1)
-    return errors.masked_fill(~detected, torch.nan).nanmedian(1).values.nan_to_num()
-
-
-def _confirmation(errors: Tensor, axes: Tensor) -> Tensor:
-    precision = axes[..., 0, :].norm(dim=-1)
-    agreeing = ((_CONFIDENT_M * precision).clamp(max=1) / (1 + (errors / 3) ** 4)).sum(1)
-    return torch.stack([agreeing[:, chosen].sum(1) for chosen in _REGION_KEYPOINTS], dim=1)
-
-
-def _jumps(problem: Problem) -> Tensor:
-    timeline = problem.timeline
-    middle = timeline.acceleration[:, 1:2]
-    between = plus(problem.parameters, problem.acceleration() / (-middle).clamp(min=1e-6))
-    own, expected = (
-        posed_keypoints(problem.figure, skeleton_of(problem.figure, parameters))
-        for parameters in (problem.parameters, between)
-    )
-    return (own - expected).norm(dim=1)
-
-
 def joint_spreads(problem: Problem) -> Tensor:
     """(T, 24) metres of standard error that the last step's evidence leaves in each joint."""
     skeleton = skeleton_of(problem.figure, problem.parameters)
-    if problem.covariances is None:
+    if problem.factors is None:
         return torch.zeros_like(skeleton.joints[..., 0])
     angular, linear = twists(problem.parameters, skeleton.joints, skeleton.R_world_joint).chunk(
         2, 1
@@ -161,10 +178,5 @@ def joint_spreads(problem: Problem) -> Tensor:
         torch.linalg.cross(angular[:, None], skeleton.joints[..., None], dim=2) + linear[:, None]
     )
     moves = (moves * influence(torch.eye(24)).to(moves.device)[:, None]).flatten(1, 2)
-    return (
-        ((moves @ problem.covariances) * moves)
-        .unflatten(1, (24, 3))
-        .sum((2, 3))
-        .clamp(min=0)
-        .sqrt()
-    )
+    whitened = torch.linalg.solve_triangular(problem.factors, moves.mT, upper=False)
+    return whitened.square().sum(1).unflatten(1, (24, 3)).sum(2).sqrt()

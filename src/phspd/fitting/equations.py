@@ -88,12 +88,12 @@ class Equations:
         return self._to_unknowns(per_view, self.smoothing * acceleration) + prior
 
     @cached_property
-    def covariances(self) -> Tensor:
-        """(T, SIZE, SIZE) of each frame, with its neighbours and the shape taken as known."""
+    def factors(self) -> Tensor:
+        """(T, SIZE, SIZE) Cholesky factors for each frame, with its neighbours and shape known."""
         tap_smoothing = self.acceleration_weights[..., None] ** 2 * self.smoothing[:, None]
         blocks = self._own_rows[..., :SIZE] + self.frame_precision
         blocks.diagonal(dim1=1, dim2=2).add_(self.frame_diagonal + self._from_taps(tap_smoothing))
-        return torch.linalg.inv_ex(blocks).inverse
+        return torch.linalg.cholesky_ex(blocks).L
 
     @cached_property
     def _own_share(self) -> Tensor:
@@ -108,8 +108,8 @@ class Equations:
 
     def _preconditioner(self) -> Callable[[Tensor], Tensor]:
         """The exact inverse for frames that are not tied together, with the shape by Schur."""
-        inverse, with_shape = self.covariances, self._own_rows[..., SIZE:]
-        coupling = (inverse @ with_shape).flatten(0, 1)
+        with_shape = self._own_rows[..., SIZE:]
+        coupling = torch.cholesky_solve(with_shape, self.factors).flatten(0, 1)
         of_shape = self._own_share[..., None, None] * self.view_blocks[:, :, SIZE:, SIZE:]
         reduced = of_shape.sum((0, 1)) - with_shape.flatten(0, 1).T @ coupling
         shape_inverse = torch.linalg.inv_ex(reduced + self.shape_precision.diag()).inverse
@@ -117,7 +117,7 @@ class Equations:
         def precondition(vector: Tensor) -> Tensor:
             frames, shape = vector[: len(coupling)], vector[len(coupling) :]
             shape = shape_inverse @ (shape - frames @ coupling)
-            frames = (frames.view(-1, 1, SIZE) @ inverse).flatten() - coupling @ shape
-            return torch.cat([frames, shape])
+            frames = torch.cholesky_solve(frames.view(-1, SIZE, 1), self.factors)
+            return torch.cat([frames.flatten() - coupling @ shape, shape])
 
         return precondition

@@ -4,9 +4,9 @@ import numpy as np
 import torch
 from scipy.sparse import coo_array, eye_array
 from scipy.sparse.linalg import cg
-from torch import Tensor
 
-from phspd.fitting.assessment import assess
+from phspd.fitting.assessment import Assessment
+from phspd.fitting.mannequin import Figure
 from phspd.fitting.problem import Problem
 from phspd.geometry.mesh import mesh_edges
 
@@ -16,13 +16,13 @@ _FADE = 0.02
 """Both relative to one point. The layer fades back to the garment where nothing was seen."""
 
 
-def fit_folds(problem: Problem) -> Tensor:
-    """(V,) metres to add to the figure's clothing, smooth and the same in every frame."""
-    mannequin, matches = problem.figure.mannequin, assess(problem).matches
+def with_folds(problem: Problem) -> Figure:
+    """The figure with one more layer of cloth, which is smooth and the same in every frame."""
+    mannequin, matches = problem.figure.mannequin, Assessment(problem).matches
     outward = -(matches.gap * matches.normals).sum(2)
     trust = problem.evidence.point_weights / (1 + matches.gap.square().sum(2) / _OUTLIER_M**2) ** 2
     # Cloth moves, so more frames sharpen the layer only slowly.
-    trust = trust / len(problem.evidence) ** 0.5
+    trust = trust * problem.shared_weights()[..., None] / len(problem.evidence) ** 0.5
     site, sites = matches.site.flatten().cpu().numpy(), len(mannequin.mix)
     weights, pulls = (
         np.bincount(site, values.flatten().cpu().numpy(), sites)
@@ -37,4 +37,4 @@ def fit_folds(problem: Problem) -> Tensor:
     across = coo_array((np.tile([1.0, -1.0], len(edges)), ends), (len(edges), count)).tocsr()
     matrix = at_sites.T @ (at_sites * weights[:, None]) + _SMOOTHNESS * across.T @ across
     folds, _ = cg(matrix + _FADE * eye_array(count), at_sites.T @ pulls, rtol=1e-3)
-    return torch.as_tensor(folds).to(problem.table)
+    return mannequin.dress(problem.figure.shape, torch.as_tensor(folds).to(problem.table))

@@ -1,7 +1,7 @@
 """The dressed body as the solver sees it: sites on its surface, and its keypoints."""
 
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 
 import numpy as np
 import torch
@@ -18,6 +18,7 @@ from phspd.geometry.mesh import unit, vertex_normals
 
 CELLS = 256
 SITES_PER_CELL = 16
+ROUGH_SITES_PER_CELL = 4
 SURFACE_SITES = CELLS * SITES_PER_CELL
 """Sites come cell by cell, each cell's centre first. The keypoints follow them."""
 MAX_BETAS = 24
@@ -62,7 +63,7 @@ class Mannequin:
             clothing,
             rest_sites=torch.cat([surface, keypoints]),
             site_basis=skinning_basis(surface, weights),
-            normal_basis=skinning_basis(normals, weights),
+            normal_basis=(weights.T[:, None] * normals.T).flatten(0, 1).contiguous(),
             rest_joints=self.body.rest_joints(betas),
         )
 
@@ -93,6 +94,14 @@ class Figure:
     site_basis: Tensor
     normal_basis: Tensor
     rest_joints: Tensor
+
+    @cached_property
+    def rough_bases(self) -> list[Tensor]:
+        """Both bases for only the first few sites of each cell."""
+        return [
+            basis.unflatten(1, (CELLS, -1))[..., :ROUGH_SITES_PER_CELL].flatten(1)
+            for basis in (self.site_basis, self.normal_basis)
+        ]
 
     @property
     def betas(self) -> Tensor:

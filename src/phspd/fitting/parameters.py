@@ -4,7 +4,7 @@ import roma
 import torch
 from torch import Tensor
 
-from phspd.body.skeleton import PARENTS
+from phspd.body.model import CHAINS
 
 FREE_JOINTS = tuple(joint for joint in range(24) if joint not in (10, 11, 22, 23))
 """Toes and fingers are below a Kinect's resolution, so they stay at rest."""
@@ -47,17 +47,9 @@ def _compose(second: Tensor, first: Tensor) -> Tensor:
     return roma.unitquat_to_rotvec(roma.quat_product(turns[0], turns[1]))
 
 
-def subtree_sums(per_joint: Tensor) -> Tensor:
-    """Add to each of the 24 columns those of the joints below it."""
-    sums = per_joint.clone()
-    for joint in range(23, 0, -1):
-        sums[:, PARENTS[joint]] += sums[:, joint]
-    return sums
-
-
 def influence(weights: Tensor) -> Tensor:
     """(P, SIZE): how much of each parameter's motion reaches points with these skin weights."""
-    return subtree_sums(weights)[:, (0, *FREE_JOINTS)].repeat_interleave(3, dim=1)
+    return (weights @ CHAINS.to(weights))[:, (0, *FREE_JOINTS)].repeat_interleave(3, dim=1)
 
 
 def twists(parameters: Tensor, joints: Tensor, R_world_joint: Tensor) -> Tensor:

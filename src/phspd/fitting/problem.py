@@ -21,6 +21,8 @@ from phspd.fitting.views import Matches, PosedSurface, posed_keypoints, skeleton
 
 _POINTS_PER_BATCH = {"cpu": 8_000, "cuda": 1_500_000}
 """A CPU works from its cache; a GPU wants few, large operations."""
+_ROUGH_SHARE = 0.4
+"""A step on fewer of the points than this also makes do with a rough surface."""
 _DAMPING = 4.0
 _LARGEST_TURN = 0.6
 
@@ -46,28 +48,34 @@ class Problem:
     """(T, C) the views' instants, as far as they have been refined."""
     floor: Tensor | None
     pool: Executor | None
-    covariances: Tensor | None = None
-    """(T, SIZE, SIZE) as of the last step."""
+    factors: Tensor | None = None
+    """(T, SIZE, SIZE) Cholesky factors of each frame's precision, as of the last step."""
+    failed: Tensor | None = None
+    """(T,) frames that are still fitted, but that must not bend what all frames share."""
 
     @property
     def parameters(self) -> Tensor:
         return self.table[: len(self.evidence)]
 
-    def view_parameters(self) -> Tensor:
+    def shared_weights(self) -> Tensor:
+        """(T, C) how much each view says about the shape, the clothes and the rig: 1 or 0."""
+        weights = torch.ones_like(self.offsets)
+        return weights if self.failed is None else weights * ~self.failed[:, None]
+
+    def differences(self) -> Tensor:
+        return self.timeline.differences(self.table)
+
+    def view_parameters(self, differences: Tensor) -> Tensor:
         """(T * C, SIZE) the body at each view's instant."""
-        change = self.timeline.position(self.offsets) @ self.timeline.differences(self.table)
+        change = self.timeline.position(self.offsets) @ differences
         return plus(self.parameters[:, None], change).flatten(0, 1)
 
-    def acceleration(self) -> Tensor:
-        differences = self.timeline.differences(self.table)
+    def acceleration(self, differences: Tensor) -> Tensor:
         return (self.timeline.acceleration[..., None] * differences).sum(1)
-
-    def view_skeletons(self) -> PosedSkeleton:
-        return skeleton_of(self.figure, self.view_parameters())
 
     def over_views(self, work: Callable[[slice], tuple[Tensor, ...]], points: int) -> list[Tensor]:
         """Run `work` on batches of the T * C views; its results are joined as (T, C, ...)."""
-        size = max(2, _POINTS_PER_BATCH[self.table.device.type] // max(points, 200))
+        size = max(2, _POINTS_PER_BATCH[self.table.device.type] // max(points, 120))
         batches = [slice(start, start + size) for start in range(0, self.offsets.numel(), size)]
         results = (self.pool.map if self.pool and len(batches) > 1 else map)(work, batches)
         return [torch.cat(r).unflatten(0, self.offsets.shape) for r in zip(*results, strict=True)]
@@ -76,7 +84,10 @@ class Problem:
         self, skeleton: PosedSkeleton, views: slice, count: int
     ) -> tuple[PosedSurface, Matches, Tensor]:
         """For a batch of views: the surface, its matches to `count` points, and its stray cells."""
-        seen, surface = self.evidence, PosedSurface.of(self.figure, skeleton)
+        seen = self.evidence
+        surface = PosedSurface.of(
+            self.figure, skeleton, count < _ROUGH_SHARE * seen.points.shape[-1]
+        )
         points, viewpoints, clearance, projection = _of_views(
             views, seen.points, seen.viewpoints, seen.clearance, seen.clearance_projection
         )
@@ -84,15 +95,16 @@ class Problem:
         return surface, surface.match(points[..., :count], viewpoints), stray
 
     def step(self, step: Step) -> None:
-        blocks, gradients = self._view_equations(step)
+        differences = self.differences()
+        blocks, gradients = self._view_equations(step, self.view_parameters(differences))
         timing = None
         if bool(self.evidence.offset_spreads.any()):
-            velocity = self.timeline.velocity(self.offsets) @ self.timeline.differences(self.table)
+            velocity = self.timeline.velocity(self.offsets) @ differences
             timing = Timing(self.evidence, self.offsets, velocity, blocks, gradients)
             blocks, gradients = timing.eliminated()
 
         prior, mannequin = pose_prior(self.table.device), self.figure.mannequin
-        acceleration = self.acceleration()
+        acceleration = self.acceleration(differences)
         gradient, limits = prior.linearise(self.parameters)
         free = slice(None if step.free_shape else 0)
         shape_precision = mannequin.shape_precision[free] * _shape_prior_weight(self.evidence)
@@ -113,7 +125,7 @@ class Problem:
         independent = len(self.table) > len(self.evidence)
         change, shape_change = equations.solve(2 if independent else 10 if step.free_shape else 6)
         change = change * (_LARGEST_TURN / change.abs().amax(-1, keepdim=True)).clamp(max=1)
-        self.covariances = equations.covariances
+        self.factors = equations.factors
         if timing:
             self.offsets = timing.offsets_after(equations.at_views(change, shape_change))
             if not independent:
@@ -122,12 +134,11 @@ class Problem:
         if step.free_shape:
             self.figure = mannequin.dress(self.figure.shape + shape_change)
 
-    def _view_equations(self, step: Step) -> tuple[Tensor, Tensor]:
+    def _view_equations(self, step: Step, parameters: Tensor) -> tuple[Tensor, Tensor]:
         figure, seen = self.figure, self.evidence
-        parameters = self.view_parameters()
         skeletons = skeleton_of(figure, parameters)
         all_twists = twists(parameters, skeletons.joints, skeletons.R_world_joint)
-        keypoints = posed_keypoints(figure, skeletons)
+        keypoints, shared = posed_keypoints(figure, skeletons), self.shared_weights().view(-1, 1, 1)
         count = round(step.point_share * seen.points.shape[-1])
 
         def linearise(views: slice) -> tuple[Tensor]:
@@ -143,7 +154,7 @@ class Problem:
                 trusted = weights * matches.trust(figure)
                 parts += [
                     residuals.point_rows(matches, points, trusted, step.point_scale_m),
-                    residuals.empty_space_rows(surface.centres, stray, points, weights),
+                    residuals.empty_space_rows(surface, stray, points),
                     residuals.collision_rows(figure, surface, keypoints[views]),
                 ]
                 if self.floor is not None:
@@ -151,7 +162,7 @@ class Problem:
             rows = Rows.join(parts)
             system = rows.system(figure, all_twists[views])
             if step.free_shape:
-                shape = rows.shape_jacobian(figure, skeleton)
+                shape = rows.shape_jacobian(figure, skeleton).mul_(shared[views])
                 system = torch.cat([system[..., :SIZE], shape, system[..., SIZE:]], dim=-1)
             return (system.mT @ system,)
 

@@ -1,5 +1,6 @@
 """Find frames in which a limb was lost, try other poses for it, and keep the best."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
@@ -7,7 +8,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from phspd.body.skeleton import JOINT_NAMES, mirrored_order
-from phspd.fitting.assessment import REGIONS, UNEXPLAINED_M, Assessment, assess, by_region
+from phspd.fitting.assessment import REGIONS, UNEXPLAINED_M, Assessment, by_region
 from phspd.fitting.first_guess import LIMBS, aim_limb
 from phspd.fitting.parameters import columns_of, minus, plus
 from phspd.fitting.priors import pose_prior
@@ -15,15 +16,13 @@ from phspd.fitting.problem import Problem, Step
 from phspd.fitting.views import skeleton_of
 
 _POINT_SHARE = 0.5
-_TRIAL_STEPS = (
-    Step(0.25, 0.1),
-    Step(0.25, 0.06),
-    Step(0.25, 0.04),
-    Step(0.25, 0.025),
-    Step(_POINT_SHARE, 0.02),
-)
+_HEATS = (Step(0.25, 0.1),)
+_FINALS = (Step(0.25, 0.05), Step(0.25, 0.03), Step(_POINT_SHARE, 0.02))
+_FINALISTS = 2
+_SUSPECT = 2.0
 _FEW_FRAMES = 8
-_STILL_SUSPECT = 0.6
+_STILL_SUSPECT = 1.0
+"""Less will do for a frame beside one that was just mended."""
 _MOST_ROUNDS = 16
 _MOST_TRIED_SHARE = 0.4
 _ROUND_SHARE = 0.06
@@ -33,12 +32,12 @@ _TWIN = mirrored_order(JOINT_NAMES)
 
 
 def recover(problem: Problem) -> None:
-    found = assess(problem, _POINT_SHARE)
+    found = Assessment(problem, _POINT_SHARE)
     count = len(problem.evidence)
     usual = _signs(found).quantile(0.3, dim=1, keepdim=True) * (count >= _FEW_FRAMES)
     suspicion, taps = _suspicion(found, usual).amax(1), problem.timeline.taps
     # A run of lost frames is mended from its ends, where a neighbour has the right pose.
-    urgency = (suspicion >= 1) * suspicion / suspicion[taps].amin(1).clamp(min=0.3)
+    urgency = (suspicion >= _SUSPECT) * suspicion / suspicion[taps].amin(1).clamp(min=0.3)
     allowance = int(_MOST_TRIED_SHARE * count) + 32
     for _ in range(_MOST_ROUNDS):
         chosen = urgency.topk(min(count, int(_ROUND_SHARE * count) + 4))
@@ -59,7 +58,7 @@ def _signs(found: Assessment) -> Tensor:
 
 
 def _suspicion(found: Assessment, usual: Tensor) -> Tensor:
-    """(T, regions), from 1 up for a region that is probably wrong."""
+    """(T, regions), from `_SUSPECT` up for a region that is probably wrong."""
     unusual = (_signs(found) - 1.3 * usual).amax(0)
     # A limb that keypoints confirm is fast, not lost.
     jump = found.jump / (0.1 * found.confirmation.clamp(min=2))
@@ -69,7 +68,7 @@ def _suspicion(found: Assessment, usual: Tensor) -> Tensor:
 def _try_other_poses(problem: Problem, frames: Tensor, usual: Tensor) -> tuple[Tensor, int]:
     """Returns the frames that were given a better pose, and how many were worth trying."""
     current = _trials(problem, frames, problem.parameters[frames])
-    found = assess(current, _POINT_SHARE)
+    found = Assessment(current, _POINT_SHARE)
     suspicion = _suspicion(found, usual)
     still = suspicion.amax(1) >= _STILL_SUSPECT
     if not still.any():
@@ -77,14 +76,22 @@ def _try_other_poses(problem: Problem, frames: Tensor, usual: Tensor) -> tuple[T
     guesses = _guesses(problem, frames, found, suspicion)[:, still]
     frames, costs = frames[still], found.cost[still]
 
-    trials = _trials(problem, frames.repeat(len(guesses)), guesses.flatten(0, 1))
-    for step in _TRIAL_STEPS:
-        trials.step(step)
-    best_cost, best = assess(trials, _POINT_SHARE).cost.view(len(guesses), -1).min(0)
-    better = best_cost < costs - _WORTHWHILE_GAIN
-    winners = (best * len(frames) + torch.arange(len(frames), device=frames.device))[better]
-    problem.table[frames[better]] = trials.parameters[winners]
+    _, guesses = _race(problem, frames, guesses, _HEATS)
+    best_costs, guesses = _race(problem, frames, guesses[:_FINALISTS], _FINALS)
+    better = best_costs[0] < costs - _WORTHWHILE_GAIN
+    problem.table[frames[better]] = guesses[0, better]
     return frames[better], len(frames)
+
+
+def _race(
+    problem: Problem, frames: Tensor, guesses: Tensor, steps: Sequence[Step]
+) -> tuple[Tensor, Tensor]:
+    """Improve (guesses, frames, SIZE) poses, and give their costs and them, the best first."""
+    trials = _trials(problem, frames.repeat(len(guesses)), guesses.flatten(0, 1))
+    for step in steps:
+        trials.step(step)
+    costs, order = Assessment(trials, steps[-1].point_share).cost.view(len(guesses), -1).sort(0)
+    return costs, trials.parameters.view_as(guesses).take_along_dim(order[..., None], dim=0)
 
 
 def _trials(problem: Problem, frames: Tensor, parameters: Tensor) -> Problem:
@@ -95,6 +102,7 @@ def _trials(problem: Problem, frames: Tensor, parameters: Tensor) -> Problem:
         timeline=problem.timeline.trials(frames),
         table=torch.cat([parameters, problem.table]),
         offsets=offsets,
+        failed=None,
     )
 
 

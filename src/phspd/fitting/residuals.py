@@ -6,11 +6,11 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from phspd.body.model import PosedSkeleton
+from phspd.body.model import CHAINS, PosedSkeleton
 from phspd.body.skeleton import KEYPOINT_NAMES, PARENTS
-from phspd.fitting.mannequin import SITES_PER_CELL, SURFACE_SITES, Figure
-from phspd.fitting.parameters import SIZE, subtree_sums
-from phspd.fitting.views import Matches, PosedSurface, dot
+from phspd.fitting.mannequin import CELLS, SITES_PER_CELL, SURFACE_SITES, Figure
+from phspd.fitting.parameters import SIZE
+from phspd.fitting.views import Matches, PosedSurface, dot, nearest
 
 POINT_SPREAD_M = 0.02
 """Far above the sensor's noise, because neighbouring points share the error of their cloth."""
@@ -59,8 +59,7 @@ class Rows:
         joint_dirs = mannequin.body.joint_shapedirs[..., : mannequin.num_betas]
         parents = (0, *PARENTS[1:])
         bones = turns[:, parents] @ (joint_dirs - joint_dirs[parents, :])
-        chains = subtree_sums(torch.eye(24)).to(turns.device)
-        posed_dirs = joint_dirs[0] + (chains @ bones.flatten(2)).view_as(bones)
+        posed_dirs = joint_dirs[0] + (CHAINS.to(turns) @ bones.flatten(2)).view_as(bones)
         per_bone = torch.cat([turns, posed_dirs - turns @ joint_dirs], dim=-1)
 
         def at_sites(table: Tensor) -> Tensor:
@@ -114,13 +113,12 @@ def in_empty_space(centres: Tensor, clearance: Tensor, projection: Tensor) -> Te
     return (depth > 0) & (depth < seen - CLEARANCE_MARGIN_M)
 
 
-def empty_space_rows(centres: Tensor, stray: Tensor, points: Tensor, weights: Tensor) -> Rows:
+def empty_space_rows(surface: PosedSurface, stray: Tensor, points: Tensor) -> Rows:
     """Draw cells in empty space to the view's nearest point on the person."""
-    strength, cell = stray.float().topk(_PUSHED_CELLS, dim=1)
-    position = centres.gather(2, cell[:, None].expand(-1, 3, -1))
-    apart = torch.cdist(position.mT, points.mT) + 1e3 * (weights[:, None] == 0)
-    distance, nearest = apart.min(-1)
-    gap = position - points.gather(2, nearest[:, None].expand(-1, 3, -1))
+    strength, cell = stray.float().topk(_PUSHED_CELLS, dim=1, sorted=False)
+    position, _ = surface.at(cell)
+    gap = position - points.gather(2, nearest(points, position)[:, None].expand(-1, 3, -1))
+    distance = dot(gap, gap).sqrt()
     excess = (distance - _POINT_SPACING_M).clamp(0, 1)
     active = strength * (excess > 0) * (excess < 1)
     root_weight = active / _PUSH_SPREAD_M / (1 + (excess / 0.05) ** 2).sqrt()
@@ -130,13 +128,12 @@ def empty_space_rows(centres: Tensor, stray: Tensor, points: Tensor, weights: Te
 
 def floor_rows(surface: PosedSurface, floor: Tensor) -> Rows:
     """Lift the lowest sites out of the floor, given as (up, height along up)."""
-    heights = (floor[:3] @ surface.sites - floor[3]).unflatten(1, (-1, SITES_PER_CELL))
-    cell = heights.amin(-1).topk(_PUSHED_CELLS, dim=1, largest=False).indices
-    height, member = heights.gather(1, cell[..., None].expand(-1, -1, SITES_PER_CELL)).min(-1)
-    site = SITES_PER_CELL * cell + member
-    height = height + _FLOOR_GIVE_M
+    heights = (floor[:3] @ surface.sites).unflatten(1, (CELLS, -1))
+    cell = heights[..., 0].topk(_PUSHED_CELLS, dim=1, largest=False, sorted=False).indices
+    height, member = heights.gather(1, cell[..., None].expand(-1, -1, surface.members)).min(-1)
+    site, height = SITES_PER_CELL * cell + member, height + (_FLOOR_GIVE_M - floor[3])
     root_weight = (height < 0) / _PUSH_SPREAD_M
-    position = surface.sites.gather(2, site[:, None].expand(-1, 3, -1))
+    position, _ = surface.at(cell, member)
     return Rows(site, position, floor[:3, None] * root_weight[:, None], root_weight * height)
 
 
@@ -145,10 +142,10 @@ def collision_rows(figure: Figure, surface: PosedSurface, keypoints: Tensor) -> 
     part = figure.mannequin.part[:SURFACE_SITES:SITES_PER_CELL]
     elsewhere = 1e3 * ~torch.isin(part, part.new_tensor(_TRUNK_PARTS))
     position = keypoints[..., _KEPT_OUTSIDE]
-    distance, cell = (torch.cdist(position.mT, surface.centres.mT) + elsewhere).min(-1)
-    index = (SITES_PER_CELL * cell)[:, None].expand(-1, 3, -1)
-    normals = surface.normals.gather(2, index)
-    height = dot(position - surface.sites.gather(2, index), normals)
+    cell = nearest(surface.centres, position, elsewhere)
+    centres, normals = surface.at(cell)
+    gap = position - centres
+    distance, height = dot(gap, gap).sqrt(), dot(gap, normals)
     # Beyond the trunk's open ends, as at the armpit, the nearest cell is beside the point.
     inside = (height < -0.01) & (distance < 0.05 - height)
     root_weight = inside / _PUSH_SPREAD_M

@@ -6,7 +6,7 @@ from dataclasses import replace
 import torch
 from torch import Tensor
 
-from phspd.fitting.assessment import assess
+from phspd.fitting.assessment import Assessment
 from phspd.fitting.evidence import Evidence
 from phspd.fitting.first_guess import first_guess
 from phspd.fitting.mannequin import Figure
@@ -18,8 +18,9 @@ from phspd.fitting.timeline import Timeline
 _FUSED_ERROR_M = 0.02
 _FAILED_MISFIT = 1.6
 _TO_KEYPOINTS = tuple(Step(0, keypoint_scale=scale) for scale in (10.0, 4.0))
-_TO_POINTS = (Step(0.25, 0.08, 3.0), Step(0.25, 0.05, 3.0), Step(0.25, 0.035), Step(0.5, 0.025))
-_POLISH = (Step(0.5, 0.022), Step(), Step())
+_TO_POINTS = (Step(0.25, 0.07, 3.0), Step(0.25, 0.04), Step(0.5, 0.025))
+_POLISH = (Step(0.5, 0.02), Step(0.5), Step())
+_SETTLE = (Step(0.5, 0.02), Step())
 
 
 def fit_poses(figure: Figure, evidence: Evidence, floor: Tensor | None, pool: Executor) -> Problem:
@@ -28,6 +29,13 @@ def fit_poses(figure: Figure, evidence: Evidence, floor: Tensor | None, pool: Ex
         problem.step(step)
     recover(problem)
     for step in _POLISH:
+        problem.step(step)
+    return problem
+
+
+def finish_poses(problem: Problem) -> Problem:
+    """For frames that gave the shape, and so need only to settle into the finished figure."""
+    for step in _SETTLE:
         problem.step(step)
     return problem
 
@@ -50,18 +58,12 @@ def fit_shape(figure: Figure, evidence: Evidence, floor: Tensor | None, pool: Ex
 
 def _ignore_failures(problem: Problem) -> None:
     """A frame that is still wrong would bend the shape, and so spoil every other frame."""
-    misfit = assess(problem, 0.5).misfit.sum(1)
-    fits = (misfit <= _FAILED_MISFIT * misfit.quantile(0.4)).float()[:, None, None]
-    seen = problem.evidence
-    problem.evidence = replace(
-        seen,
-        point_weights=seen.point_weights * fits,
-        keypoint_axes=seen.keypoint_axes * fits[..., None, None],
-    )
+    misfit = Assessment(problem, 0.5).misfit.sum(1)
+    problem.failed = misfit > _FAILED_MISFIT * misfit.quantile(0.4)
 
 
 def refit_shape(problem: Problem) -> None:
-    for step in _POLISH:
+    for step in _SETTLE:
         problem.step(replace(step, free_shape=True))
 
 

@@ -56,59 +56,55 @@ class PosedSurface:
     """Coordinates come before sites, which keeps every operation on long runs of memory."""
 
     sites: Tensor
-    """(B, 3, SURFACE_SITES)"""
+    """(B, 3, CELLS * M): the first M sites of each cell."""
     normals: Tensor
+    centres: Tensor
+    """(B, 3, CELLS)"""
 
     @staticmethod
-    def of(figure: Figure, skeleton: PosedSkeleton) -> "PosedSurface":
-        sites, transforms = figure.mannequin.sites, skeleton.bone_transforms()
-        turns = torch.nn.functional.pad(skeleton.R_world_joint, (0, 1))
-        normals = skin_basis(figure.normal_basis, turns)
-        if sites.posedirs is None:
-            return PosedSurface(skin_basis(figure.site_basis, transforms), normals)
-        corrected = sites.posed(figure.rest_sites, skeleton)[:, :SURFACE_SITES]
-        return PosedSurface(corrected.mT.contiguous(), normals)
+    def of(figure: Figure, skeleton: PosedSkeleton, rough: bool = False) -> "PosedSurface":
+        """A `rough` one has fewer sites and no pose correctives."""
+        points = figure.mannequin.sites
+        bases = figure.rough_bases if rough else (figure.site_basis, figure.normal_basis)
+        if rough or points.posedirs is None:
+            sites = skin_basis(bases[0], skeleton.bone_transforms())
+        else:
+            sites = points.posed(figure.rest_sites, skeleton)[:, :SURFACE_SITES].mT.contiguous()
+        centres = sites[..., :: sites.shape[-1] // CELLS].contiguous()
+        return PosedSurface(sites, skin_basis(bases[1], skeleton.R_world_joint), centres)
 
     @property
-    def centres(self) -> Tensor:
-        """(B, 3, CELLS)"""
-        return self.sites[..., ::SITES_PER_CELL].contiguous()
+    def members(self) -> int:
+        return self.sites.shape[-1] // CELLS
+
+    def at(self, cell: Tensor, member: Tensor | int = 0) -> tuple[Tensor, Tensor]:
+        """The (B, 3, N) positions and normals of (B, N) members of cells."""
+        index = (self.members * cell + member)[:, None].expand(-1, 3, -1)
+        return self.sites.gather(2, index), self.normals.gather(2, index)
 
     def match(self, points: Tensor, viewpoints: Tensor) -> Matches:
         """The nearest site that faces the camera, for (B, 3, N) points: its cell first, then it."""
         batch, _, count = points.shape
-        centres = self.centres
-        middle = centres.mean(-1, keepdim=True)
-        away = torch.nn.functional.normalize(middle[..., 0] - viewpoints, dim=-1)
+        away = torch.nn.functional.normalize(self.centres.mean(-1) - viewpoints, dim=-1)
         hidden = (_HIDDEN_PENALTY_M * away[:, None] @ self.normals).relu_().square_()
-        hidden = hidden.view(batch, CELLS, SITES_PER_CELL)
-
-        near, centres = points - middle, centres - middle
-        lengths = centres.square().sum(1, keepdim=True) + hidden.amin(-1)[:, None]
-        ones = torch.ones_like(near[:, :1])
-        left = torch.cat([-2 * centres, lengths, torch.ones_like(lengths)], dim=1)
-        right = torch.cat([near, ones, near.square().sum(1, keepdim=True) + 1e-4], dim=1)
-        cell = _argmin(left.mT @ right, dim=1)
+        hidden = hidden.view(batch, CELLS, -1)
+        cell = nearest(self.centres, points, hidden.amin(-1))
 
         views = torch.arange(batch, device=points.device)[:, None]
-        rows = (CELLS * (3 * views + torch.arange(3, device=points.device)))[..., None] + cell[
-            :, None
-        ]
-        members = self.sites.view(-1, SITES_PER_CELL).index_select(0, rows.flatten())
-        members = members.view(batch, 3, count, -1).sub_(points[..., None]).square_()
-        distances = hidden.view(-1, SITES_PER_CELL).index_select(
-            0, (CELLS * views + cell).flatten()
-        )
-        distances = distances.view(batch, count, -1).add_(members[:, 0]).add_(members[:, 1])
-        site = SITES_PER_CELL * cell + _argmin(distances.add_(members[:, 2]), dim=2)
+        first_rows = CELLS * (3 * views + torch.arange(3, device=points.device))
+        rows = (first_rows[..., None] + cell[:, None]).flatten()
+        squares = self.sites.view(-1, self.members).index_select(0, rows)
+        squares = squares.view(batch, 3, count, -1).sub_(points[..., None]).square_()
+        distances = hidden.flatten(0, 1).index_select(0, (CELLS * views + cell).flatten())
+        distances = distances.view(batch, count, -1).add_(squares[:, 0]).add_(squares[:, 1])
+        member = _argmax(distances.add_(squares[:, 2]).neg_().mT)
 
-        index = site[:, None].expand(-1, 3, -1)
-        normals = self.normals.gather(2, index)
+        sites, normals = self.at(cell, member)
         normals = normals * dot(normals, normals).rsqrt()[:, None]
-        offset = self.sites.gather(2, index) - points
+        offset = sites - points
         sideways = offset - normals * dot(normals, offset)[:, None]
         flat = (_SITE_RADIUS_M * dot(sideways, sideways).rsqrt()).clamp_(max=1)
-        return Matches(site, normals, offset - sideways * flat[:, None])
+        return Matches(SITES_PER_CELL * cell + member, normals, offset - sideways * flat[:, None])
 
 
 def dot(a: Tensor, b: Tensor) -> Tensor:
@@ -116,12 +112,16 @@ def dot(a: Tensor, b: Tensor) -> Tensor:
     return (a * b).sum(1)
 
 
-def _argmin(positive: Tensor, dim: int) -> Tensor:
-    """`argmin` over at most 256 entries, overwriting them; several times faster on a CPU.
+def nearest(candidates: Tensor, points: Tensor, penalty: Tensor | float = 0.0) -> Tensor:
+    """(B, N) which of (B, 3, M) candidates is nearest to each point, with (B, M) m² added."""
+    origin = candidates[..., :1]
+    candidates, points = candidates - origin, points - origin
+    left = torch.cat([2 * candidates, -(dot(candidates, candidates) + penalty)[:, None]], dim=1)
+    return _argmax(left.mT @ torch.nn.functional.pad(points, (0, 0, 0, 1), value=1.0))
 
-    Positive floats sort as their bits do, so the index can ride in the lowest eight.
-    """
-    index = torch.arange(positive.shape[dim], dtype=torch.int32, device=positive.device)
-    bits = positive.view(torch.int32).bitwise_and_(~255)
-    bits.bitwise_or_(index.view(-1, *[1] * (positive.ndim - 1 - dim)))
-    return bits.amin(dim).bitwise_and_(255).long()
+
+def _argmax(scores: Tensor) -> Tensor:
+    """Over the M of (B, M, N). On a CPU, pooling does this ten times faster than `argmax`."""
+    images = scores[:, :, None].permute(0, 3, 1, 2)
+    _, index = torch.nn.functional.max_pool2d(images, images.shape[2:], return_indices=True)
+    return index.flatten(1)

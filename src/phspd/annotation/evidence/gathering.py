@@ -6,7 +6,7 @@ import cv2
 import numpy as np
 import torch
 
-from phspd.annotation.evidence.observation import Observation
+from phspd.annotation.evidence.observation import Observation, thinned
 from phspd.annotation.evidence.person import PersonPixels
 from phspd.annotation.keypoints.source import SubjectKeypoints
 from phspd.body.skeleton import KEYPOINT_NAMES
@@ -21,6 +21,8 @@ CLEARANCE_CELL_M = 0.032
 UNSTAMPED_SPREAD_S = 0.01
 """How far the lag of a view with no timestamp strays from that camera's usual lag."""
 _WHOLE_PERSON_M2 = 0.3
+_PIXELS_PER_POINT = 3.5
+_USUAL_RANGE_M = 2.5
 _FAR_M = 99.0
 _GOLDEN = (5**0.5 - 1) / 2
 # Detectors disagree with the skeleton most about hips.
@@ -51,15 +53,16 @@ class Gatherer:
         spread_out = np.arange(self.points_per_view) * _GOLDEN % 1
         for view in np.ndindex(views):
             row, camera = view[0], cameras[view[1]]
-            person = seen.person(camera, row)
+            step = self._step(camera)
+            person = seen.person(camera, row, step)
             if person is None or len(person.points) < 20:
                 continue
             chosen = person.points[(spread_out * len(person.points)).astype(int)]
             centre = transform_points(camera.T_camera_world, chosen.mean(0))
-            area = len(person.points) * (centre[2] / camera.K[0, 0]) ** 2
+            area = len(person.points) * (step * centre[2] / camera.K[0, 0]) ** 2
             points[view], weights[view] = chosen.T, min(1.0, area / _WHOLE_PERSON_M2)
-            depth = seen.depths[row][camera.name]
-            clearance[view], projection[view] = _clearance(camera, depth, person, centre)
+            image = thinned(camera, step), seen.depths[row][camera.name][::step, ::step]
+            clearance[view], projection[view] = _clearance(*image, person, centre)
 
         times = self.take.label_times(seen.frames)
         offsets, spreads = zip(
@@ -79,6 +82,11 @@ class Gatherer:
         )
         return Evidence(torch.tensor(times), *(torch.as_tensor(a).float() for a in arrays))
 
+    def _step(self, camera: Camera) -> int:
+        """Pixels to skip, leaving several on the person for each point that is wanted."""
+        spacing_m = (_WHOLE_PERSON_M2 / _PIXELS_PER_POINT / self.points_per_view) ** 0.5
+        return max(1, int(spacing_m * camera.K[0, 0] / _USUAL_RANGE_M))
+
     def _offsets(
         self, camera: Camera, frames: np.ndarray, times: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray]:
@@ -95,17 +103,20 @@ def _clearance(
     pitch, middle = CLEARANCE_CELL_M / centre[2], (CLEARANCE_CELLS - 1) / 2
     steps = ((np.arange(CLEARANCE_CELLS) - middle) * pitch).astype(np.float32)
     x, y = (float(value) for value in centre[:2] / centre[2])
-    columns, rows = camera.image_plane_to_pixels(*np.meshgrid(steps + x, steps + y))
+    columns, rows = camera.image_plane_to_pixels(
+        *np.broadcast_arrays(steps + x, steps[:, None] + y)
+    )
 
     cell_px = pitch * camera.K[0, 0]
     stride = max(1, int(cell_px / 2))
-    coarse = depth[::stride, ::stride]
+    coarse = np.ascontiguousarray(depth[::stride, ::stride])
+    holes = coarse <= 0
     reach = 2 * max(1, round(0.8 * cell_px / stride)) + 1
-    nearest = cv2.erode(np.where(coarse > 0, coarse, _FAR_M), np.ones((reach, reach), np.uint8))
+    nearest = cv2.erode(coarse + np.float32(_FAR_M) * holes, np.ones((reach, reach), np.uint8))
     cells = cv2.remap(nearest, columns / stride, rows / stride, cv2.INTER_NEAREST)
     # A hole says nothing, unless the background was removed: then it is the background.
-    if np.count_nonzero(coarse) * stride**2 > 1.5 * len(person.points):
-        cells[cells == _FAR_M] = 0
+    if np.count_nonzero(~holes) * stride**2 > 1.5 * len(person.points):
+        cells[cells > _FAR_M - 1] = 0
     cells[[0, -1]], cells[:, [0, -1]] = 0, 0
     K = np.array(
         [[1 / pitch, 0, middle - x / pitch], [0, 1 / pitch, middle - y / pitch], [0, 0, 1]]

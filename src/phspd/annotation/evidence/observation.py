@@ -3,7 +3,8 @@
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -18,6 +19,13 @@ from phspd.storage.take import Take
 CHUNK_FRAMES = 16
 _BORROW_KEYPOINTS_FRAMES = 3
 Result = TypeVar("Result")
+
+
+@lru_cache(maxsize=64)
+def thinned(camera: Camera, step: int) -> Camera:
+    """The camera that would have taken `image[::step, ::step]`."""
+    width, height = (-(-size // step) for size in (camera.width, camera.height))
+    return replace(camera, width=width, height=height, K=camera.K / [[step], [step], [1]])
 
 
 @dataclass(frozen=True)
@@ -35,15 +43,16 @@ class Observation:
         keypoints = SubjectKeypoints(cameras, *(values[rows] for values in arrays))
         return Observation(self.frames[rows], self.depths[rows], keypoints, self.floor)
 
-    def person(self, camera: Camera, row: int) -> PersonPixels | None:
-        """The subject's pixels in one view of one frame; None if that image is missing."""
+    def person(self, camera: Camera, row: int, step: int = 1) -> PersonPixels | None:
+        """The subject's pixels in every `step`th row and column of a view; None if it is lost."""
         if camera.name not in self.depths[row]:
             return None
         found = np.flatnonzero(self.keypoints.fused_confidence.any(axis=1))
         apart = np.abs(self.frames[found] - self.frames[row])
         near = len(found) and apart.min() <= _BORROW_KEYPOINTS_FRAMES
         skeleton = self.keypoints.fused[found[apart.argmin()] if near else row]
-        return find_person(camera, self.depths[row][camera.name], skeleton, self.floor)
+        depth = self.depths[row][camera.name][::step, ::step]
+        return find_person(thinned(camera, step), depth, skeleton, self.floor)
 
 
 @dataclass

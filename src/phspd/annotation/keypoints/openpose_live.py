@@ -11,7 +11,7 @@ import cv2
 import numpy as np
 
 from phspd.annotation.keypoints.files import ImageKeypoints
-from phspd.errors import PhspdError, UnreadableFrameError
+from phspd.errors import PhspdError, UnreadableFrameError, manual_page
 from phspd.geometry.camera import Camera
 from phspd.storage.openpose import no_people, read_openpose, to_keypoint_order, write_openpose
 from phspd.storage.take import Take
@@ -108,8 +108,8 @@ def _import_pyopenpose() -> ModuleType:
             failures.append(str(error))
     raise PhspdError(
         f"OpenPose cannot be imported ({'; '.join(failures)}). Build it with cmake "
-        "-DBUILD_PYTHON=ON and put its build/python on PYTHONPATH, as docs/keypoints.md shows, "
-        "or use --keypoints depth."
+        "-DBUILD_PYTHON=ON and put its build/python on PYTHONPATH, as "
+        f"{manual_page('keypoints.md')} shows, or use --keypoints depth."
     )
 
 

@@ -10,10 +10,10 @@ import torch
 from phspd.annotation.evidence.observation import CHUNK_FRAMES, Observation
 from phspd.annotation.job import Job
 from phspd.annotation.quality import measure_fit
-from phspd.annotation.recipes.checkpoints import Arrays, Checkpoints, joined
+from phspd.annotation.recipes.checkpoints import Checkpoints
+from phspd.annotation.recipes.fit import Arrays, Fit, joined
 from phspd.annotation.recipes.paper_frame import MIN_KEYPOINTS, PaperRecipe
 from phspd.annotation.recipes.survey import gatherer_of
-from phspd.annotation.recipes.tuned import Fit
 from phspd.errors import PhspdError
 from phspd.fitting.first_guess import nearest_known
 from phspd.fitting.mannequin import Mannequin, mannequin_of

@@ -7,7 +7,7 @@ import torch
 
 from phspd.annotation.job import Job
 from phspd.calibration.refinement import BodyView, check_rig, move_points
-from phspd.fitting.assessment import assess
+from phspd.fitting.assessment import Assessment
 from phspd.fitting.evidence import Evidence
 from phspd.fitting.problem import Problem
 from phspd.fitting.solver import refit_shape
@@ -55,12 +55,12 @@ def as_seen_by(new: Rig, old: Rig, evidence: Evidence) -> Evidence:
 
 
 def _body_views(rig: Rig, problem: Problem) -> list[BodyView]:
-    matches, evidence = assess(problem).matches, problem.evidence
+    matches, evidence = Assessment(problem).matches, problem.evidence
     points, gap, normals = (
         t.mT.cpu().numpy() for t in (evidence.points, matches.gap, matches.normals)
     )
     rest = problem.figure.rest_sites[matches.site].cpu().numpy()
-    present = (evidence.point_weights[..., 0] > 0).cpu().numpy()
+    present = (evidence.point_weights[..., 0] * problem.shared_weights() > 0).cpu().numpy()
     frames = np.unique(np.linspace(0, len(evidence) - 1, _MOST_FRAMES).round().astype(int))
     return [
         BodyView(camera.name, t, points[t, c], points[t, c] + gap[t, c], normals[t, c], rest[t, c])

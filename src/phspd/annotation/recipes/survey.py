@@ -38,7 +38,7 @@ def floor_of(job: Job) -> Tensor | None:
 def burst_rows(candidates: np.ndarray) -> np.ndarray:
     """(bursts, BURST_FRAMES) of `candidates`, spread evenly; one row of all if there are few."""
     bursts = int(np.clip(len(candidates) // _FRAMES_PER_BURST, _FEWEST_BURSTS, _MOST_BURSTS))
-    if len(candidates) <= (bursts + 1) * BURST_FRAMES:
+    if len(candidates) <= 1.5 * bursts * BURST_FRAMES:
         return candidates[None]
     starts = np.linspace(0, len(candidates) - BURST_FRAMES, bursts).round().astype(int)
     return candidates[starts[:, None] + np.arange(BURST_FRAMES)]
