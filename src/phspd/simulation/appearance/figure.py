@@ -13,7 +13,7 @@ from phspd.body.skeleton import JOINT_NAMES, PARENTS
 from phspd.geometry.mesh import neighbour_mean, vertex_normals
 from phspd.simulation.appearance.fields import random_waves
 
-_SMALLEST_ADULT_M = {"height": 1.45, "chest": 0.74, "waist": 0.6, "hips": 0.8, "biceps": 0.2}
+SMALLEST_ADULT_M = {"height": 1.45, "chest": 0.74, "waist": 0.6, "hips": 0.8, "biceps": 0.2}
 # For each joint that bulges as it bends: the flesh's radius there, and how far the muscle above
 # it swells, in metres.
 _BULGES = {
@@ -68,7 +68,7 @@ def _adult_shape(rng: np.random.Generator) -> torch.Tensor:
     while True:
         betas = torch.from_numpy(rng.normal(size=body.num_betas).clip(-2.5, 2.5)).float()
         sizes = measure_body(body, betas)
-        if all(sizes[name] >= least for name, least in _SMALLEST_ADULT_M.items()):
+        if all(sizes[name] >= least for name, least in SMALLEST_ADULT_M.items()):
             return betas
 
 
