@@ -6,7 +6,7 @@ from torch import Tensor
 from torch.nn.functional import normalize
 
 from phspd.body.skeleton import KEYPOINT_NAMES
-from phspd.fitting.parameters import ROOT, columns_of
+from phspd.fitting.parameters import ROOT, columns_of, minus, plus
 from phspd.fitting.priors import pose_prior
 
 _TRUNK = [k for k, name in enumerate(KEYPOINT_NAMES) if name.endswith(("neck", "hip", "shoulder"))]
@@ -28,19 +28,21 @@ def limb_keypoints(limb: str) -> list[int]:
 def first_guess(
     keypoints: Tensor, confidence: Tensor, rest_keypoints: Tensor, rest_pelvis: Tensor
 ) -> Tensor:
-    """(T, SIZE) parameters from (T, K, 3) keypoints. Gaps take the nearest frame that has them."""
+    """(T, SIZE) parameters from (T, K, 3) keypoints. Gaps are bridged from both sides."""
     parameters = pose_prior(keypoints.device).usual.repeat(len(keypoints), 1)
     R_world_root, pelvis = _place_trunk(keypoints, confidence, rest_keypoints - rest_pelvis)
     parameters[:, :3] = pelvis - rest_pelvis
     parameters[:, ROOT] = roma.rotmat_to_rotvec(R_world_root)
-    parameters = parameters[nearest_known((confidence > 0).sum(-1) >= 4)]
+    parameters = _bridged(parameters, (confidence > 0).sum(-1) >= 4)
 
     for limb, (joints, _) in LIMBS.items():
         chain = limb_keypoints(limb)
         known = (confidence[:, chain] > 0).all(-1)
         if known.any():
-            angles = aim_limb(limb, keypoints[:, chain] @ R_world_root, rest_keypoints)
-            parameters[:, columns_of(*joints[:2])] = angles[nearest_known(known)]
+            columns = columns_of(*joints[:2])
+            aimed = keypoints[:, chain] @ R_world_root
+            parameters[:, columns] = aim_limb(limb, aimed, rest_keypoints)
+            parameters[:, columns] = _bridged(parameters, known)[:, columns]
     return parameters
 
 
@@ -67,13 +69,16 @@ def aim_limb(limb: str, chain: Tensor, rest_keypoints: Tensor) -> Tensor:
     return torch.cat([roma.rotmat_to_rotvec(upper_turn), bend * hinge], dim=-1)
 
 
-def nearest_known(known: Tensor) -> Tensor:
-    """For each frame, the nearest frame that is `known`, or itself when none is."""
-    frames = torch.arange(len(known), device=known.device)
+def _bridged(parameters: Tensor, known: Tensor) -> Tensor:
+    """With the frames that are not `known` put on straight lines between those that are."""
     if not known.any():
-        return frames
-    candidates = frames[known]
-    return candidates[torch.bucketize(frames.float(), (candidates[1:] + candidates[:-1]) / 2)]
+        return parameters
+    frames = torch.arange(len(known), device=known.device)
+    kept = frames[known]
+    before = kept[(torch.searchsorted(kept, frames, right=True) - 1).clamp(min=0)]
+    after = kept[torch.searchsorted(kept, frames).clamp(max=len(kept) - 1)]
+    share = ((frames - before) / (after - before).clamp(min=1)).clamp(0, 1)
+    return plus(parameters[before], share[:, None] * minus(parameters[after], parameters[before]))
 
 
 def _turn_between(start: Tensor, end: Tensor) -> Tensor:

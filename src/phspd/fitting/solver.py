@@ -17,6 +17,8 @@ from phspd.fitting.timeline import Timeline
 
 _FUSED_ERROR_M = 0.02
 _FAILED_MISFIT = 1.6
+_GUESSED_SHARE = 0.5
+_NEAR_FRAMES = 4
 _TO_KEYPOINTS = tuple(Step(0, keypoint_scale=scale) for scale in (10.0, 4.0))
 _TO_POINTS = (Step(0.25, 0.07, 3.0), Step(0.25, 0.04), Step(0.5, 0.025))
 _POLISH = (Step(0.5, 0.02), Step(0.5), Step())
@@ -67,10 +69,23 @@ def refit_shape(problem: Problem) -> None:
         problem.step(replace(step, free_shape=True))
 
 
+def _without_guesses(evidence: Evidence) -> Evidence:
+    """A keypoint much less sure than in the frames around is hidden, and they know better."""
+    confidence = evidence.fused_confidence
+    around = torch.nn.functional.max_pool1d(confidence.T, 2 * _NEAR_FRAMES + 1, 1, _NEAR_FRAMES).T
+    guessed = (confidence > 0) & (confidence < _GUESSED_SHARE * around)
+    return replace(
+        evidence,
+        fused_confidence=confidence * ~guessed,
+        keypoint_axes=evidence.keypoint_axes * ~guessed[:, None, :, None, None],
+    )
+
+
 def _start(
     figure: Figure, evidence: Evidence, floor: Tensor | None, pool: Executor, free_shape: bool
 ) -> Problem:
     """Fit the fused keypoints alone, as if one view had seen them at the label's time."""
+    evidence = _without_guesses(evidence)
     keypoints, confidence = evidence.fused_keypoints, evidence.fused_confidence
     axes = torch.diag_embed((confidence / _FUSED_ERROR_M)[..., None].expand_as(keypoints))
     in_step = torch.zeros_like(evidence.offsets[:, :1])

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from scipy.ndimage import distance_transform_edt
 
 from phspd.annotation.evidence.observation import CHUNK_FRAMES, Observation
 from phspd.annotation.job import Job
@@ -15,7 +16,6 @@ from phspd.annotation.recipes.fit import Arrays, Fit, joined
 from phspd.annotation.recipes.paper_frame import MIN_KEYPOINTS, PaperRecipe
 from phspd.annotation.recipes.survey import gatherer_of
 from phspd.errors import PhspdError
-from phspd.fitting.first_guess import nearest_known
 from phspd.fitting.mannequin import Mannequin, mannequin_of
 from phspd.fitting.parameters import pack
 from phspd.fitting.problem import Problem
@@ -42,7 +42,7 @@ def run_paper(job: Job, checkpoints: Path, advance: Callable[[int], None]) -> Fi
     fitted = per_frame.pop("fitted")
     if not fitted.any():
         raise PhspdError(f"Nobody was found in {job.take.path}. Check the take and --frames.")
-    nearest = nearest_known(torch.from_numpy(fitted)).numpy()
+    (nearest,) = distance_transform_edt(~fitted, return_distances=False, return_indices=True)
     for name in ("pose", "transl", "joints", "frame_betas"):
         per_frame[name] = per_frame[name][nearest]
     per_frame["views"] *= fitted
