@@ -5,6 +5,7 @@ import pytest
 
 from phspd.benchmark.group_shape.combination import (
     CORRECTION_VERSION,
+    Causes,
     Correction,
     Opinions,
     Shape,
@@ -88,6 +89,23 @@ def test_repeats_and_order_change_nothing(correction):
     )
     np.testing.assert_allclose(once.betas, again.betas)
     np.testing.assert_allclose(once.covariance, again.covariance)
+
+
+def test_readings_combine_as_bayes_rule_does_with_errors_that_all_images_share():
+    rng = np.random.default_rng(0)
+    loadings, mean, spread = rng.normal(size=(4, BETAS + 2)), rng.normal(size=BETAS), 1.5
+    readings, precisions = rng.normal(size=(5, 4)), rng.lognormal(size=(5, 4))
+    joints, unused = rng.normal(size=(5, 24, 3)), np.ones((5, BETAS))
+    opinions = Opinions(unused, unused, joints, readings, precisions).only([0, 1, 2, 3, 4, 2])
+    causes = Causes(mean.tolist(), loadings.tolist())
+    correction = Correction(1, 0, spread**2, [], [1], [np.eye(BETAS).tolist()], causes)
+    betas, covariance = combine(opinions, "corrected", correction)
+
+    design, weights = np.tile(loadings, (5, 1)), precisions.ravel()
+    expected = np.linalg.inv(np.eye(BETAS + 2) + design.T * weights @ design)
+    means = expected @ design.T @ (weights * readings.ravel())
+    np.testing.assert_allclose(betas, mean + spread * means[:BETAS], atol=1e-6)
+    np.testing.assert_allclose(covariance, spread**2 * expected[:BETAS, :BETAS], atol=1e-6)
 
 
 def test_a_known_height_narrows_intervals_that_still_hold():

@@ -14,7 +14,6 @@ from phspd.benchmark.group_shape.proxy import COCO_POINTS
 from phspd.benchmark.group_shape.synthesis import Photographer
 from phspd.benchmark.group_shape.take_views import take_pictures
 from phspd.benchmark.predicting import predict_dataset
-from phspd.benchmark.runs import train_method
 from phspd.benchmark.scoring.score import score_submission
 from phspd.benchmark.submission import Submission
 from phspd.body.loading import load_body
@@ -27,16 +26,8 @@ POSE_MODULE = "mediapipe.python.solutions.pose"
 
 
 @pytest.fixture(scope="module")
-def run(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("run")
-    options = {"preset": "tiny", "people": 4, "batch": 8}
-    train_method("group-shape", micro_dataset(), folder, steps=3, options=options, gpu=False)
-    return folder
-
-
-@pytest.fixture(scope="module")
 def pictures():
-    return Photographer(load_body(), np.zeros((1, 24, 3)), 64).shoot([0] * 2, [0, 1])[0]
+    return Photographer(load_body(), np.zeros((1, 24, 3)), 128).shoot([0], 2)[0]
 
 
 @pytest.fixture
@@ -88,7 +79,7 @@ def test_a_turned_phone_picture_gives_its_subject_and_not_a_bystander(run, photo
         (lambda mask: ~mask, "white on a black"),
         (lambda mask: mask & False, "white on a black"),
         (lambda mask: np.eye(128, k=120, dtype=bool), "nobody's keypoints"),
-        (None, r'pip install ".[photos]"'),
+        (None, "phspd[photos]"),
     ],
 )
 def test_a_bad_mask_is_named(cli, run, photos, pictures, mask, cause, tmp_path):

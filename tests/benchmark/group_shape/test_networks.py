@@ -16,12 +16,14 @@ from phspd.benchmark.splits import select_part
 from phspd.storage.dataset.reader import Dataset
 from tests.benchmark.micro import micro_dataset
 
+POSES = np.zeros((1, 24, 3))
+
 
 def untrained(name, folder, **options):
     kind = find_method(name)
     method = kind(Run(folder, {**kind.defaults, "preset": "tiny", **options}, gpu=False))
     method.size = 64
-    method.photographer = Photographer(method.run.body, np.zeros((1, 24, 3)), 64)
+    method.photographer = Photographer(method.run.body, POSES, 128)
     torch.manual_seed(0)
     (stage,) = method.stages()
     method.networks = {stage.name: stage.network}
@@ -71,6 +73,14 @@ def test_a_group_shares_the_mean_shape_and_keeps_its_poses(name, tmp_path):
         np.testing.assert_allclose(joint.betas, (alone[0].betas + alone[1].betas) / 2, atol=1e-7)
         np.testing.assert_allclose(joint.pose, one.pose)
         np.testing.assert_allclose(joint.transl, one.transl, atol=0.05)
+
+
+def test_the_posters_network_trains_and_combines(train):
+    method, _ = open_run(train(preset="tiny"), {"group": 2})
+    first, second = method.predict(Photographer(method.run.body, POSES, 128).shoot([0], 2)[0])
+    assert first.readings is None and first.shape_variance.shape == (10,)
+    assert len(method.correction.shared) == 10
+    np.testing.assert_array_equal(first.betas, second.betas)
 
 
 def test_the_polarization_model_has_variances_and_combines(tmp_path):

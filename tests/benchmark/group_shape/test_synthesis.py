@@ -4,35 +4,67 @@ import roma
 import torch
 from torch.utils.data import default_collate
 
+from phspd.benchmark.group_shape.examples import DrawnCrops
 from phspd.benchmark.group_shape.occlusion import lie_on, occlude
 from phspd.benchmark.group_shape.proxy import as_proxy, proxy_planes
-from phspd.benchmark.group_shape.synthesis import DrawnExamples, Photographer
+from phspd.benchmark.group_shape.silhouettes import fill_silhouettes
+from phspd.benchmark.group_shape.synthesis import Photographer
+from phspd.benchmark.group_shape.wardrobe import Wardrobe
 from phspd.benchmark.learned.crops import crop_camera, crop_inputs
+from phspd.body.girths import measure_vertices
 from phspd.body.loading import load_body
 from phspd.geometry.raster import render_depth
 from phspd.learning.pinhole import project
+from phspd.simulation.person import make_person
 from phspd.storage.openpose import COCO_17_NAMES
 
 
 @pytest.fixture(scope="module")
 def photographer():
-    return Photographer(load_body(), np.zeros((1, 24, 3)), 64, clothes=0)
+    return Photographer(load_body(), np.zeros((1, 24, 3)), 128, clothes=0)
 
 
 def test_a_silhouette_is_that_of_its_true_body(photographer):
-    pictures, truth = photographer.shoot([3, 3, 4], [0, 1, 0])
+    pictures, truth = photographer.shoot([3, 4], 2)
     pose = roma.rotmat_to_rotvec(truth["rotations"])
     bodies = photographer.body(truth["betas"], pose, truth["transl"])
     for picture, vertices in zip(pictures, bodies.vertices.numpy(), strict=True):
         whole = render_depth(picture.camera, vertices, photographer.body.faces.numpy()) > 0
-        assert (whole & picture.mask).sum() > 0.95 * (whole | picture.mask).sum()
+        assert (whole & picture.mask).sum() > 0.92 * (whole | picture.mask).sum()
     assert torch.equal(truth["betas"][0], truth["betas"][1])
     assert not torch.equal(truth["betas"][0], truth["betas"][2])
     assert (bodies.joints[:, 15, 1] < bodies.joints[:, 7, 1]).all(), "heads are above ankles"
 
 
+def test_filling_gives_what_the_rasteriser_does_even_beyond_the_image(photographer):
+    body, ((picture,), truth) = photographer.body, photographer.shoot([1], 1)
+    pose = 0.5 * torch.randn(3, 24, 3, generator=torch.Generator().manual_seed(0))
+    meshes, faces = body(truth["betas"][0], pose, truth["transl"]).vertices.numpy(), body.faces
+    meshes[2] += [0.7, -0.6, 0]
+    pixels = np.ascontiguousarray(picture.camera.project(meshes)[0].transpose(0, 2, 1), "f4")
+    for mask, mesh in zip(fill_silhouettes(pixels, faces.int().numpy(), 128), meshes, strict=True):
+        assert mask.sum() > 100
+        assert (mask != (render_depth(picture.camera, mesh, faces.numpy()) > 0)).sum() <= 2
+
+
+def test_the_drawn_clothes_span_the_studios():
+    body, rng = load_body(), np.random.default_rng(0)
+
+    def added(naked, dressed):
+        sizes = (list(measure_vertices(body, v).values())[:6] for v in (naked, dressed))
+        return np.diff([*sizes], axis=0).mean()
+
+    studio, wardrobe, bare = [], Wardrobe(body, 1.0), body.mesh.template.numpy()
+    for thickness in (0.005, 0.02):
+        at_rest = make_person(0, thickness, 0).pose(np.zeros((1, 24, 3)), np.zeros((1, 3)), [0])
+        studio.append(added(at_rest.naked[0], at_rest.clothed[0]))
+    gaps = (torch.from_numpy(wardrobe.choose(rng).gaps).float() for _ in range(30))
+    drawn = [added(bare, body.rest_vertices(torch.zeros(1), each).numpy()) for each in gaps]
+    assert min(drawn) < studio[0] < np.median(drawn) < studio[1] < max(drawn)
+
+
 def test_heatmaps_peak_at_the_keypoints_and_missing_ones_are_blank(photographer):
-    examples = DrawnExamples(photographer, range(16))
+    examples = DrawnCrops(photographer, range(16), 64)
     batch = default_collate(examples.__getitems__(range(16)))
     torch.testing.assert_close(examples[5]["image"], batch["image"][5])
     planes, seen = proxy_planes(batch), batch["joints2d"][..., 0].isfinite()
@@ -44,12 +76,12 @@ def test_heatmaps_peak_at_the_keypoints_and_missing_ones_are_blank(photographer)
 
 
 def test_training_and_prediction_crop_alike(photographer):
-    (picture,), _ = photographer.shoot([0], [0])
+    (picture,), _ = photographer.shoot([0], 1)
     picture = occlude(picture, ["bottom"], np.random.default_rng(0))
     proxy = as_proxy(picture)
     predicted = crop_inputs(proxy, crop_camera(proxy.camera, proxy.box, 64))
     predicted["image"] = predicted["image"][:1]
-    trained = DrawnExamples(photographer, range(1))._cropped(picture)
+    trained = DrawnCrops(photographer, range(1), 64)._cropped(picture)
     torch.testing.assert_close(trained, predicted, equal_nan=True)
 
 
@@ -65,7 +97,7 @@ def test_training_and_prediction_crop_alike(photographer):
 def test_an_occluder_takes_the_mask_and_the_keypoints_of_its_part(
     photographer, occluder, lost, kept
 ):
-    pictures, _ = photographer.shoot(range(4), [0] * 4)
+    pictures, _ = photographer.shoot(range(6), 1)
     whole = next(p for p in pictures if np.isfinite(p.keypoints[5:]).all())
     hidden = occlude(whole, [occluder], np.random.default_rng(0))
     lost, kept = map(COCO_17_NAMES.index, (lost, kept))

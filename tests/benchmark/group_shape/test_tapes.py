@@ -20,6 +20,7 @@ def tapes_of(tmp_path, text):
         "S01;1,778;81,28;96,52;x\r\nS02;;n/a;101,6\r\n;;;\r\n",
         "Tape session\n\nsubject\tchest_mm\tWaist circumference (mm)\theight\n"
         "s1\t965.2\t812.8\t1778\ns2\t1016\n",
+        "subject;chest;waist (cm);height\ns1;96,52 cm;32in;1.778 M\ns2;101,6\n",
         "sep=,\nsubject, bust, waist, stature\ns1, 38, 32, 70\ns2, 40, -,\n",
     ],
 )  # fmt: skip

@@ -4,7 +4,10 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
+import torch
 from msgspec import Struct
+
+from phspd.benchmark.group_shape.readings import explained, pooled
 
 Rule = Literal["mean", "product", "corrected"]
 RULES: tuple[Rule, ...] = ("mean", "product", "corrected")
@@ -14,7 +17,7 @@ CORRECTION_VERSION = 1
 _ALIKE_M = 0.05
 """Two views whose joints are this far apart, as the cameras see them, are 37% the same."""
 _LEAST_INFORMATION = 1e-3
-_SHARES = np.linspace(0.05, 1, 20)
+_SHARES = np.linspace(0.05, 1, 20).round(2)
 _PEOPLE_OF_PRIOR = 5
 """The correlations that few people show are chance, so they are shrunk towards none."""
 
@@ -28,9 +31,12 @@ class Opinions(NamedTuple):
     """(N, B)"""
     joints: np.ndarray
     """(N, 24, 3) about the pelvis, in each camera's axes."""
+    readings: np.ndarray | None = None
+    """(N, K), from a network that gives them."""
+    precisions: np.ndarray | None = None
 
     def only(self, rows: Any) -> "Opinions":
-        return Opinions(*(values[rows] for values in self))
+        return Opinions(*(values[rows] for values in self if values is not None))
 
 
 class Shape(NamedTuple):
@@ -38,7 +44,14 @@ class Shape(NamedTuple):
     covariance: np.ndarray | None = None
 
 
-class Correction(Struct, frozen=True):
+class Causes(Struct, frozen=True):
+    """What a network's readings stand for."""
+
+    mean_betas: list[float]
+    loadings: list[list[float]]
+
+
+class Correction(Struct, frozen=True, omit_defaults=True):
     """correction.json: how a network's errors behave on people it has not met."""
 
     version: int
@@ -50,6 +63,8 @@ class Correction(Struct, frozen=True):
     """How many distinct views there were in the groups of each size."""
     moments: list[list[list[float]]]
     """For each size, the second moments of the betas' errors, in their claimed deviations."""
+    causes: Causes | None = None
+    """With these, the readings are pooled and not the betas, and `shared` is empty."""
 
 
 def combine(opinions: Opinions, rule: Rule, correction: Correction | None = None) -> Shape:
@@ -60,12 +75,10 @@ def combine(opinions: Opinions, rule: Rule, correction: Correction | None = None
         betas = variance * (opinions.betas / opinions.variances).sum(axis=0)
         return Shape(betas, np.diag(variance))
     assert correction is not None
-    weights, prior = novelty(opinions), correction.prior_variance
-    moments = np.array(correction.moments)
-    pooled = _pool(opinions, weights, prior, np.array(correction.shared))
-    betas, deviations = _padded(*pooled, prior, moments.shape[-1])
+    weights, moments = novelty(opinions), np.array(correction.moments)
+    betas, root = _corrected(opinions, weights, correction, moments.shape[-1])
     mix = [np.interp(weights.sum(), correction.views, row) for row in np.eye(len(moments))]
-    return Shape(betas, np.tensordot(mix, moments, 1) * np.outer(deviations, deviations))
+    return Shape(betas, root @ np.tensordot(mix, moments, 1) @ root.T)
 
 
 def novelty(opinions: Opinions) -> np.ndarray:
@@ -79,10 +92,14 @@ def novelty(opinions: Opinions) -> np.ndarray:
 
 
 def fit_correction(
-    groups: Sequence[Opinions], true_betas: np.ndarray, people: int, prior_variance: float
+    groups: Sequence[Opinions],
+    true_betas: np.ndarray,
+    people: int,
+    prior_variance: float,
+    causes: Causes | None = None,
 ) -> Correction:
     """From groups of eight images of `people` unseen people, and each group's true betas."""
-    stacked = Opinions(*map(np.array, zip(*groups, strict=True)))
+    stacked = [np.array(values) for values in zip(*groups, strict=True) if values[0] is not None]
     by_size = []
     for size in GROUP_SIZES:
         parts = Opinions(*(values.reshape(-1, size, *values.shape[2:]) for values in stacked))
@@ -93,17 +110,38 @@ def fit_correction(
         means = [(_pool(p, w, prior_variance, np.array(share))[0], t) for p, w, t in by_size]
         return sum(np.square(m - truth[:, : m.shape[1]]).mean(axis=0) for m, truth in means)  # type: ignore[return-value]
 
-    shared, moments = _SHARES[np.argmin([squared_errors(s) for s in _SHARES], axis=0)], []
+    shared = [] if causes else _SHARES[np.argmin(list(map(squared_errors, _SHARES)), 0)].tolist()
+    views = np.maximum.accumulate([weights.sum(axis=1).mean() for _, weights, _ in by_size])
+    fitted = Correction(
+        CORRECTION_VERSION, people, prior_variance, shared, views.tolist(), [], causes
+    )
     for parts, weights, truth in by_size:
-        pooled = _pool(parts, weights, prior_variance, shared)
-        betas, deviations = _padded(*pooled, prior_variance, truth.shape[1])
-        errors = (truth - betas) / deviations
+        betas, root = _corrected(parts, weights, fitted, truth.shape[1])
+        errors = np.linalg.solve(root, (truth - betas)[..., None])[..., 0]
         seen = errors.T @ errors / len(errors)
         doubt = _PEOPLE_OF_PRIOR / (people + _PEOPLE_OF_PRIOR)
-        moments.append((1 - doubt) * seen + doubt * np.diag(seen.diagonal().clip(1)))
-    views = np.maximum.accumulate([weights.sum(axis=1).mean() for _, weights, _ in by_size])
-    fitted = shared.round(2).tolist(), views.tolist(), np.round(moments, 6).tolist()
-    return Correction(CORRECTION_VERSION, people, prior_variance, *fitted)
+        moments = (1 - doubt) * seen + doubt * np.diag(seen.diagonal().clip(1))
+        fitted.moments.append(moments.round(6).tolist())
+    return fitted
+
+
+def _corrected(
+    opinions: Opinions, weights: np.ndarray, correction: Correction, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """The means of `count` betas, and the lower triangular root of their claimed covariance."""
+    prior = correction.prior_variance
+    if (causes := correction.causes) is not None:
+        assert opinions.readings is not None and opinions.precisions is not None
+        each = opinions.readings, weights[..., None] * opinions.precisions
+        loadings, every = torch.tensor(causes.loadings).double(), torch.eye(count).double()
+        found = explained(*pooled(*map(torch.from_numpy, each)), loadings, every)
+        root = torch.linalg.cholesky(every - found[1].mT @ found[1]).numpy()
+        return causes.mean_betas + prior**0.5 * found[0].numpy(), prior**0.5 * root
+    means, variances = _pool(opinions, weights, prior, np.array(correction.shared))
+    # The betas that no network predicts keep their prior.
+    ends = [(0, 0)] * (means.ndim - 1) + [(0, count - means.shape[-1])]
+    deviations = np.sqrt(np.pad(variances, ends, constant_values=prior))
+    return np.pad(means, ends), deviations[..., None] * np.eye(count)
 
 
 def _pool(
@@ -118,11 +156,3 @@ def _pool(
     worth = 1 / (1 + shared * (weighted.sum(axis=-2) / weighted.max(axis=-2) - 1))
     variance = 1 / (1 / prior_variance + worth * weighted.sum(axis=-2))
     return variance * worth * (weights * evidence).sum(axis=-2), variance
-
-
-def _padded(
-    means: np.ndarray, variances: np.ndarray, prior_variance: float, count: int
-) -> tuple[np.ndarray, np.ndarray]:
-    """Means and deviations of `count` betas. Those that no network predicts keep their prior."""
-    ends = [(0, 0)] * (means.ndim - 1) + [(0, count - means.shape[-1])]
-    return np.pad(means, ends), np.sqrt(np.pad(variances, ends, constant_values=prior_variance))

@@ -12,6 +12,7 @@ import torch
 from phspd.benchmark.group_shape.combination import (
     CORRECTION_VERSION,
     RULES,
+    Causes,
     Correction,
     Opinions,
     Shape,
@@ -30,6 +31,7 @@ from phspd.storage.dataset.records import record_bytes
 
 CORRECTION_FILE = "correction.json"
 MAX_GROUP = 256
+_UNCERTAINTY = ("pose_variance", "shape_variance", "readings", "precisions")
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -40,6 +42,9 @@ class Estimate(Prediction):
     """(23, 3) of the rotation vectors below the root."""
     shape_variance: np.ndarray
     """(B,)"""
+    readings: np.ndarray | None = None
+    """(K,) from the chord network, which a group pools by their `precisions`."""
+    precisions: np.ndarray | None = None
 
 
 class GroupMethod(LearnedMethod):
@@ -56,7 +61,7 @@ class GroupMethod(LearnedMethod):
             )
 
     def infer(self, batch: Batch) -> Batch:
-        outputs = super().infer(batch)
+        outputs = self.infer_each(batch)
         if self.group_size == 1:
             return outputs
         own = self._posed(outputs["betas"], outputs)
@@ -65,6 +70,10 @@ class GroupMethod(LearnedMethod):
         # A larger body stands farther off, to fill the same place in the image.
         old, new = ((each - each[:, :1]).norm(dim=(1, 2))[:, None] for each in (own, joints))
         return outputs | self._body(betas, outputs["rotations"], own[:, 0] * new / old)
+
+    def infer_each(self, batch: Batch) -> Batch:
+        """Every image's own body."""
+        return super().infer(batch)
 
     def group_betas(self, outputs: Batch) -> torch.Tensor:
         return outputs["betas"].mean(0)
@@ -87,6 +96,10 @@ class UncertainMethod(GroupMethod):
     def unseen_groups(self, training: Training) -> Iterable[tuple[list[Observation], np.ndarray]]:
         """Eight images and the true betas, for people whom the network did not learn from."""
 
+    def causes(self) -> Causes | None:
+        """What the network's readings stand for, if it gives any."""
+        return None
+
     def train(self, training: Training) -> None:
         super().train(training)
         self.load()
@@ -97,7 +110,9 @@ class UncertainMethod(GroupMethod):
             truth.append(betas)
         self.group_size, people = size, len(np.unique(truth, axis=0))
         prior_variance = self.options.get("spread", 1.0) ** 2
-        self.correction = fit_correction(groups, np.array(truth), people, prior_variance)
+        self.correction = fit_correction(
+            groups, np.array(truth), people, prior_variance, self.causes()
+        )
         write_bytes(self.run.folder / CORRECTION_FILE, record_bytes(self.correction))
 
     @cached_property
@@ -113,15 +128,15 @@ class UncertainMethod(GroupMethod):
 
     def group_betas(self, outputs: Batch) -> torch.Tensor:
         joints = outputs["joints"] - outputs["joints"][:, :1]
-        parts = outputs["betas"], outputs["shape_variance"], joints
-        shape = self.combined(Opinions(*(values.cpu().numpy() for values in parts)))
+        parts = [outputs["betas"], outputs["shape_variance"], joints]
+        parts += [outputs[name] for name in ("readings", "precisions") if name in outputs]
+        shape = self.combined(Opinions(*(values.cpu().double().numpy() for values in parts)))
         return outputs["betas"].new_tensor(shape.betas)
 
     def prediction(self, outputs: Batch, observation: Observation, crop: Camera) -> Estimate:
         return Estimate(
             **vars(super().prediction(outputs, observation, crop)),
-            pose_variance=outputs["pose_variance"].numpy(),
-            shape_variance=outputs["shape_variance"].numpy(),
+            **{name: outputs[name].numpy() for name in _UNCERTAINTY if name in outputs},
         )
 
 
@@ -138,4 +153,8 @@ def opinions_of(method: Method, predictions: Sequence[Prediction]) -> Opinions:
     variances = [getattr(each, "shape_variance", np.ones(betas.shape[1])) for each in predictions]
     skeleton = method.run.body.skeleton(torch.tensor(betas), torch.tensor(pose), torch.zeros(3))
     joints = skeleton.joints.numpy()
-    return Opinions(betas.astype(float), np.array(variances, float), joints - joints[:, :1])
+    parts = [betas, variances, joints - joints[:, :1]]
+    for name in ("readings", "precisions"):
+        if getattr(predictions[0], name, None) is not None:
+            parts.append([getattr(each, name) for each in predictions])
+    return Opinions(*(np.array(values, float) for values in parts))

@@ -32,7 +32,7 @@ def measure_shape(body: Body, shape: Shape, height: float | None = None) -> Meas
     metres = sizes_of(body, betas)
     if covariance is None:
         return Measurements(shape, metres * (height / metres[_HEIGHT] if height else 1), None)
-    slopes = _slopes(body, len(betas))
+    slopes = size_slopes(body, len(betas))
     if height is not None:
         with_height = covariance @ slopes[_HEIGHT]
         gain = with_height / (slopes[_HEIGHT] @ with_height + _TAPE_M**2)
@@ -56,6 +56,6 @@ def _sizes(body: Body, betas: tuple[float, ...]) -> list[float]:
 
 
 @lru_cache(maxsize=8)
-def _slopes(body: Body, count: int) -> np.ndarray:
+def size_slopes(body: Body, count: int) -> np.ndarray:
     """(7, count) metres for each beta. Girths are close to linear in them."""
     return np.transpose([sizes_of(body, e) - sizes_of(body, -e) for e in np.eye(count)]) / 2

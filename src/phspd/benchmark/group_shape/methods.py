@@ -1,30 +1,30 @@
 """`group-shape`, and what it shares with STRAPS: both learn from drawn bodies alone."""
 
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar
 
 import numpy as np
 
-from phspd.benchmark.group_shape.combination import GROUP_SIZES
+from phspd.benchmark.group_shape.chord_network import ChordNetwork
+from phspd.benchmark.group_shape.chords import read_chords
+from phspd.benchmark.group_shape.combination import GROUP_SIZES, Causes
+from phspd.benchmark.group_shape.examples import DrawnCrops, drawn_groups
 from phspd.benchmark.group_shape.grouping import GroupMethod, UncertainMethod
 from phspd.benchmark.group_shape.network import DistributionNetwork
 from phspd.benchmark.group_shape.occlusion import occlude, random_occluders
 from phspd.benchmark.group_shape.proxy import as_proxy
-from phspd.benchmark.group_shape.synthesis import (
-    LOOSENESS,
-    DrawnExamples,
-    Photographer,
-    upright_poses,
-)
+from phspd.benchmark.group_shape.synthesis import Photographer, upright_poses
 from phspd.benchmark.humansfp.methods import BODY_TASKS
-from phspd.benchmark.learned.method import PRESETS, Stage
+from phspd.benchmark.learned.method import PRESETS, Preset, Stage
 from phspd.benchmark.method import Observation, Prediction, Run, Training
 from phspd.benchmark.synthetic.plan import PART_ACTIONS
 from phspd.benchmark.tasks import Given, Task
 from phspd.errors import PhspdError
 from phspd.learning.lesson import Lesson
-from phspd.learning.schedule import Schedule
+from phspd.learning.network import Batch, to_device
+from phspd.learning.schedule import Budget, Schedule
 from phspd.simulation.random_poses import random_poses
 from phspd.storage.dataset.reader import Dataset
 
@@ -32,7 +32,16 @@ _TRAINING_PEOPLE = 1_000_000
 """Ten epochs of them are the published hundred epochs of 100,000 poses."""
 _VALIDATION_PEOPLE = 1024
 _DRAWN_POSES = 32_000
+_MOST_DRAWN_PIXELS = 384
 _SPREADS = (0.5, 3.0)
+
+_CHORD_SCHEDULE = Schedule(3e-3, 128, epochs=1, decay="cosine", optimizer="Muon", weight_decay=0.1)
+_CHORD_PIXELS = 128
+_USES_OF_A_PERSON = 6
+"""Drawing a person costs about as much as learning from them this often."""
+_PEOPLE_A_SECOND = 800
+_MOST_HELD_PEOPLE = 400_000
+"""At about 10 kB each."""
 
 
 class ProxyMethod(GroupMethod):
@@ -44,7 +53,7 @@ class ProxyMethod(GroupMethod):
         **GroupMethod.defaults,
         "view": "color",
         "spread": 1.0,
-        "clothes": LOOSENESS,
+        "clothes": 1.0,
     }
     choices: ClassVar[Mapping[str, Sequence[str]]] = {"view": ("color", "polarization")}
     photographer: Photographer
@@ -66,48 +75,90 @@ class ProxyMethod(GroupMethod):
     def predict(self, observations: Sequence[Observation]) -> Iterator[Prediction]:
         return super().predict([as_proxy(each) for each in observations])
 
-    def examples(self, stage: Stage, frames: Dataset) -> DrawnExamples:
-        return DrawnExamples(self.photographer, range(_TRAINING_PEOPLE))
+    def examples(self, stage: Stage, frames: Dataset) -> DrawnCrops:
+        return DrawnCrops(self.photographer, range(_TRAINING_PEOPLE), self.size)
 
     def _natural_size(self, frames: Dataset) -> int:
-        return min(self.paper_size, PRESETS[self.options["preset"]].largest_size)
+        return min(self.paper_size, self.presets[self.options["preset"]].largest_size)
 
     def _lesson(self, stage: Stage, training: Training, share: float) -> Lesson:
-        setting = self.size, self.options["spread"], self.options["clothes"], training.seed
-        self.photographer = Photographer(self.run.body, self._poses(training), *setting)
-        others = range(
-            _TRAINING_PEOPLE, _TRAINING_PEOPLE + round(_VALIDATION_PEOPLE * self.width**2)
-        )
-        validation = DrawnExamples(self.photographer, others)
+        self.photographer = self._photographer(training)
+        others = _unseen(round(_VALIDATION_PEOPLE * self.width**2))
+        validation = DrawnCrops(self.photographer, others, self.size)
         return replace(super()._lesson(stage, training, share), validation=validation)
 
-    def _poses(self, training: Training) -> np.ndarray:
-        """The labels', and random ones for all that those never do."""
+    def _photographer(self, training: Training) -> Photographer:
+        """With the labels' poses, and random ones for all that those never do."""
         rest, rng = self.run.body.joint_template.numpy(), np.random.default_rng(training.seed)
         drawn = random_poses(rest, round(_DRAWN_POSES * self.width**2), rng, PART_ACTIONS["train"])
-        return np.concatenate([upright_poses(training.train), drawn])
+        poses = np.concatenate([upright_poses(training.train), drawn])
+        setting = self.options["spread"], self.options["clothes"], training.seed
+        return Photographer(self.run.body, poses, self.drawn_pixels(), *setting)
+
+    def drawn_pixels(self) -> int:
+        return min(2 * self.size, _MOST_DRAWN_PIXELS)
 
 
 class GroupShape(ProxyMethod, UncertainMethod):
+    """The preset `chords` learns in minutes of a CPU. The others are the poster's network."""
+
     defaults: ClassVar[Mapping[str, Any]] = {
         **ProxyMethod.defaults,
         **UncertainMethod.defaults,
+        "preset": "chords",
         "people": 500,
     }
     choices: ClassVar[Mapping[str, Sequence[str]]] = {
         **ProxyMethod.choices,
         **UncertainMethod.choices,
     }
+    presets: ClassVar[Mapping[str, Preset]] = {"chords": Preset(0.7, 192), **PRESETS}
 
     def stages(self) -> list[Stage]:
+        if self.options["preset"] == "chords":
+            chords = ChordNetwork(self.run.body, self.options["spread"])
+            return [Stage("shape", chords, _CHORD_SCHEDULE, ("pose",), augment=None)]
         network = DistributionNetwork(self.run.body, self.width)
         return [Stage("shape", network, self.schedule(120), ("pose",), augment=None)]
+
+    def drawn_pixels(self) -> int:
+        return _CHORD_PIXELS if self.options["preset"] == "chords" else super().drawn_pixels()
+
+    def infer_each(self, batch: Batch) -> Batch:
+        if not isinstance(network := self.networks["shape"], ChordNetwork):
+            return super().infer_each(batch)
+        masks, keypoints = (batch["image"][:, 0] > 0.5).cpu(), batch["joints2d"].cpu()
+        batch = batch | to_device(read_chords(masks.numpy(), keypoints.numpy()), self.device)
+        return network.bodies(network(batch), batch)
+
+    def causes(self) -> Causes | None:
+        if not isinstance(network := self.networks["shape"], ChordNetwork):
+            return None
+        return Causes(network.mean_betas.tolist(), network.loadings.tolist())
 
     def unseen_groups(self, training: Training) -> Iterator[tuple[list[Observation], np.ndarray]]:
         """Each keeps one outfit, as people do who are photographed for their measurements."""
         rng, size = np.random.default_rng(training.seed), GROUP_SIZES[-1]
-        for number in range(max(self.options["people"], 1)):
-            person = _TRAINING_PEOPLE + _VALIDATION_PEOPLE + number
-            pictures, truth = self.photographer.shoot([person] * size, range(size))
+        for person in _unseen(max(self.options["people"], 1), after=_VALIDATION_PEOPLE):
+            pictures, truth = self.photographer.shoot([person], size)
             hidden: list[Observation] = [occlude(p, random_occluders(rng), rng) for p in pictures]
             yield hidden, truth["betas"][0].numpy()
+
+    def _lesson(self, stage: Stage, training: Training, share: float) -> Lesson:
+        """For chords, people are drawn beforehand, in about half of any minutes that are given."""
+        lesson = super()._lesson(stage, training, share)
+        if not isinstance(stage.network, ChordNetwork):
+            return lesson
+        steps, seconds = lesson.budget.steps, lesson.budget.seconds / 2
+        wanted = steps * lesson.schedule.batch_size / _USES_OF_A_PERSON, seconds * _PEOPLE_A_SECOND
+        count = math.ceil(min(*wanted, _MOST_HELD_PEOPLE))
+        return replace(
+            lesson,
+            examples=drawn_groups(self.photographer, range(count), training.show_progress),
+            validation=drawn_groups(self.photographer, _unseen(min(count, _VALIDATION_PEOPLE))),
+            budget=Budget(steps, seconds),
+        )
+
+
+def _unseen(count: int, after: int = 0) -> range:
+    return range(_TRAINING_PEOPLE + after, _TRAINING_PEOPLE + after + count)

@@ -1,4 +1,4 @@
-"""The network that gives Gaussians over pose and shape, and its likelihood."""
+"""The poster's network, which gives Gaussians over pose and shape, and its likelihood."""
 
 import roma
 import torch
@@ -47,20 +47,23 @@ class ProxyNetwork(Network):
 def variances(logarithms: Tensor) -> Batch:
     """`pose_variance` (N, 23, 3) of rotation vectors, and `shape_variance` (N, B)."""
     values = logarithms.clamp(*_LOG_VARIANCES).exp()
-    pose, shape = values[:, :POSE_VALUES], values[:, POSE_VALUES:]
-    return {"pose_variance": pose.unflatten(1, (23, 3)), "shape_variance": shape}
+    pose, shape = values[..., :POSE_VALUES], values[..., POSE_VALUES:]
+    return {"pose_variance": pose.unflatten(-1, (23, 3)), "shape_variance": shape}
+
+
+def gaussian_loss(misses: Tensor, variance: Tensor) -> Tensor:
+    """The mean of log σ² + (x - μ)² / σ²."""
+    return (variance.log() + misses.square() / variance).mean()
 
 
 def likelihood_losses(pose: Tensor, outputs: Batch, batch: Batch) -> Batch:
-    """The means of log σ² + (x - μ)² / σ². `pose` is μ, as (N, 23, 3) rotation vectors."""
+    """`pose` is the mean, as (N, 23, 3) rotation vectors."""
     misses = {
         "pose": pose - roma.rotmat_to_rotvec(batch["rotations"][:, 1:]),
         "shape": outputs["betas"] - batch["betas"][:, : outputs["betas"].shape[1]],
     }
     return {
-        f"{name}_likelihood": (
-            outputs[f"{name}_variance"].log() + miss.square() / outputs[f"{name}_variance"]
-        ).mean()
+        f"{name}_likelihood": gaussian_loss(miss, outputs[f"{name}_variance"])
         for name, miss in misses.items()
     }
 

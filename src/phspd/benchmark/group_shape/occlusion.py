@@ -17,42 +17,63 @@ _CHANCES: dict[Occluder, float] = {
     "bottom": 0.3, "top": 0.1, "side": 0.2, "box": 0.2,
     "left_arm": 0.05, "right_arm": 0.05, "left_leg": 0.05, "right_leg": 0.05,
 }  # fmt: skip
+_ODDS = np.cumsum(list(_CHANCES.values()))[:-1]
 _LIMBS = {"arm": ("shoulder", "elbow", "wrist"), "leg": ("hip", "knee", "ankle")}
 # As shares of the person's longer side.
 _LIMB_WIDTH, _BOX_HALF_SIDE, _MOST_JITTER = 0.1, (0.08, 0.25), 0.018
 _LEAST_LEFT = 0.15
 _NO_FACE, _MISS, _SWAP = 0.3, 0.02, 0.03
+_HOLED, _MOST_HOLES, _MOST_HOLE_RADIUS = 0.15, 10, 0.025
 
 
 def random_occluders(rng: np.random.Generator) -> list[Occluder]:
     """None for half of the images, and one or two for the others."""
-    names, count = list(_CHANCES), rng.choice([0, 0, 0, 1, 1, 2])
-    return [names[index] for index in rng.choice(len(names), count, p=list(_CHANCES.values()))]
+    count = (0, 0, 0, 1, 1, 2)[rng.integers(6)]
+    return [list(_CHANCES)[index] for index in _ODDS.searchsorted(rng.random(count), "right")]
 
 
 def occlude(seen: Observation, occluders: Iterable[Occluder], rng: np.random.Generator) -> Picture:
-    """Blank the mask, the image and the keypoints behind things, but never the whole person."""
+    """Blank the mask, the image and the keypoints behind things."""
     assert seen.mask is not None
-    mask, image, keypoints = seen.mask, seen.image, keypoints_of(seen)
-    least = _LEAST_LEFT * np.count_nonzero(mask)
-    for occluder in occluders:
-        covered = _cover(occluder, mask, keypoints, rng)
-        if np.count_nonzero(mask & ~covered) > least:
-            mask, image = mask & ~covered, _blanked(image, covered, seen.camera.kind)
-            keypoints = np.where(lie_on(covered, keypoints)[:, None], np.nan, keypoints)
+    keypoints = keypoints_of(seen)
+    covered = occlusion(seen.mask, keypoints, occluders, rng)
+    mask, image = seen.mask & ~covered, _blanked(seen.image, covered, seen.camera.kind)
+    keypoints = np.where(lie_on(covered, keypoints)[:, None], np.nan, keypoints)
     return Picture(seen.camera, image, bounding_box(mask), mask, seen.joints2d, keypoints)
 
 
+def occlusion(
+    mask: np.ndarray, keypoints: np.ndarray, occluders: Iterable[Occluder], rng: np.random.Generator
+) -> np.ndarray:
+    """The pixels behind these things, which are never the whole person's."""
+    covered, least = np.zeros_like(mask), _LEAST_LEFT * np.count_nonzero(mask)
+    for occluder in occluders:
+        more = _cover(occluder, mask, keypoints, rng)
+        if np.count_nonzero(rest := mask & ~more) > least:
+            mask, covered = rest, covered | more
+    return covered
+
+
 def as_detected(keypoints: np.ndarray, extent: float, rng: np.random.Generator) -> np.ndarray:
-    """With jitter, misses and swapped sides, for a person `extent` pixels tall."""
-    points = keypoints + rng.normal(0, extent * rng.uniform(0, _MOST_JITTER), keypoints.shape)
-    pairs = points[1:].reshape(-1, 2, 2)
-    swapped = rng.random(len(pairs)) < _SWAP
-    pairs[swapped] = pairs[swapped, ::-1]
-    points[rng.random(len(points)) < _MISS] = np.nan
-    if rng.random() < _NO_FACE:
-        points[:FACE_POINTS] = np.nan
+    """(..., 17, 2) with jitter, misses and swapped sides, for people `extent` pixels tall."""
+    people = keypoints.shape[:-2]
+    jitter = extent * rng.uniform(0, _MOST_JITTER, (*people, 1, 1))
+    points = keypoints + rng.normal(0, jitter, keypoints.shape)
+    left, right = points[..., 1::2, :], points[..., 2::2, :]
+    swapped = rng.random(left.shape[:-1]) < _SWAP
+    left[swapped], right[swapped] = right[swapped], left[swapped]
+    missed = rng.random(points.shape[:-1]) < _MISS
+    missed[..., :FACE_POINTS] |= rng.random((*people, 1)) < _NO_FACE
+    points[missed] = np.nan
     return points
+
+
+def punch_holes(mask: np.ndarray, rng: np.random.Generator) -> None:
+    """Some uint8 masks lose small patches, as those from depth do over dark or shiny cloth."""
+    if rng.random() < _HOLED:
+        for place in rng.choice(np.flatnonzero(mask), rng.integers(1, _MOST_HOLES)).tolist():
+            radius = round(len(mask) * _MOST_HOLE_RADIUS * rng.random() ** 2)
+            cv2.circle(mask, divmod(place, mask.shape[1])[::-1], radius, (0,), -1)
 
 
 def lie_on(mask: np.ndarray, keypoints: np.ndarray) -> np.ndarray:

@@ -17,6 +17,7 @@ from phspd.geometry.camera import Camera, nominal_intrinsics
 from phspd.storage.frame_files import files_with_suffix, visible_names
 from phspd.storage.images import IMAGE_SUFFIXES, read_image
 from phspd.storage.openpose import detect_layout, read_openpose
+from phspd.text import folded
 
 _LONGEST_SIDE = 1024
 _MASK_STEM = re.compile(r"(.+)[._ -]mask", re.IGNORECASE)
@@ -87,7 +88,7 @@ def _beside(photo: Path, stem: re.Pattern[str], suffixes: Sequence[str]) -> Path
         for file in map(photo.with_name, sorted(visible_names(photo.parent)))
         if file.suffix.lower() in suffixes
         and (match := stem.fullmatch(file.stem))
-        and match[1].casefold() in (photo.stem.casefold(), photo.name.casefold())
+        and folded(match[1]) in (folded(photo.stem), folded(photo.name))
     ]
     if len(found) > 1:
         raise PhspdError(f"Both {found[0]} and {found[1].name} go with {photo.name}. Keep one.")

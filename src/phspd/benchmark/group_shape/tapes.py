@@ -9,6 +9,7 @@ from phspd.annotation.building.subjects import subject_key
 from phspd.benchmark.tasks import MEASURES
 from phspd.errors import PhspdError
 from phspd.storage.tables import Row, read_table
+from phspd.text import folded
 
 _UNITS = {"m": 1.0, "cm": 0.01, "mm": 0.001, "in": 0.0254, "inch": 0.0254, "inches": 0.0254}
 _ADULT_M = {
@@ -49,11 +50,12 @@ def read_tapes(path: Path) -> dict[str, np.ndarray]:
         if not (key := subject_key(row.text("subject"))) or key in tapes:
             raise row.error("subject", "is empty or listed twice. Keep one row for each person")
         tapes[key] = np.full(len(MEASURES), np.nan)
-    for name, (column, unit) in columns.items():
-        unit = unit or _only_unit(path, rows, girths if name in girths else {name: column})
+    for name, (column, stated) in columns.items():
+        usual = stated or _only_unit(path, rows, girths if name in girths else {name: column})
         for row, sizes in zip(rows, tapes.values(), strict=True):
             if _is_filled(row, column):
-                sizes[MEASURES.index(name)] = metres = row.number(column) * _UNITS[unit]
+                unit = _own_unit(row, column) or usual
+                sizes[MEASURES.index(name)] = metres = row.number(column, unit) * _UNITS[unit]
                 if not _is_adult(name, metres):
                     raise row.error(column, f"is no adult's {name} in {unit}. Correct or clear it")
     return tapes
@@ -81,8 +83,13 @@ def _columns(path: Path, rows: list[Row]) -> dict[str, tuple[str, str | None]]:
 
 
 def _only_unit(path: Path, rows: list[Row], columns: dict[str, str]) -> str:
-    """The one in which most of the numbers are an adult's."""
-    cells = [(n, r.number(c)) for n, c in columns.items() for r in rows if _is_filled(r, c)]
+    """The one in which most of the bare numbers are an adult's."""
+    cells = [
+        (name, row.number(column))
+        for name, column in columns.items()
+        for row in rows
+        if _is_filled(row, column) and not _own_unit(row, column)
+    ]
     fitting = {
         unit: sum(_is_adult(name, number * _UNITS[unit]) for name, number in cells)
         for unit in ("cm", "m", "mm", "in")
@@ -94,6 +101,12 @@ def _only_unit(path: Path, rows: list[Row], columns: dict[str, str]) -> str:
             f"such as '{next(iter(columns))} (cm)'."
         )
     return best
+
+
+def _own_unit(row: Row, column: str) -> str | None:
+    """That of a cell such as `95.5 cm`."""
+    word = re.split(r"[\d\s]", folded(row.text(column)))[-1]
+    return word if word in _UNITS else None
 
 
 def _is_filled(row: Row, column: str) -> bool:
