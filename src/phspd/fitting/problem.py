@@ -75,8 +75,10 @@ class Problem:
 
     def over_views(self, work: Callable[[slice], tuple[Tensor, ...]], points: int) -> list[Tensor]:
         """Run `work` on batches of the T * C views; its results are joined as (T, C, ...)."""
-        size = max(2, _POINTS_PER_BATCH[self.table.device.type] // max(points, 120))
-        batches = [slice(start, start + size) for start in range(0, self.offsets.numel(), size)]
+        views = self.offsets.numel()
+        count = -(-views * max(points, 120) // _POINTS_PER_BATCH[self.table.device.type])
+        size = max(2, -(-views // count))
+        batches = [slice(start, start + size) for start in range(0, views, size)]
         results = (self.pool.map if self.pool and len(batches) > 1 else map)(work, batches)
         return [torch.cat(r).unflatten(0, self.offsets.shape) for r in zip(*results, strict=True)]
 

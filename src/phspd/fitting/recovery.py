@@ -26,8 +26,11 @@ _STILL_SUSPECT = 1.0
 _MOST_ROUNDS = 16
 _MOST_TRIED_SHARE = 0.4
 _ROUND_SHARE = 0.06
+_FEWEST_IN_ROUND = 8
 _BESIDE_MENDED = 100.0
 _WORTHWHILE_GAIN = 10.0
+_NEW_POSE_M = 0.1
+"""A joint that moved this far was lost, so the frames beside it are tried too."""
 _TWIN = mirrored_order(JOINT_NAMES)
 
 
@@ -40,15 +43,15 @@ def recover(problem: Problem) -> None:
     urgency = (suspicion >= _SUSPECT) * suspicion / suspicion[taps].amin(1).clamp(min=0.3)
     allowance = int(_MOST_TRIED_SHARE * count) + 32
     for _ in range(_MOST_ROUNDS):
-        chosen = urgency.topk(min(count, int(_ROUND_SHARE * count) + 4))
+        chosen = urgency.topk(min(count, int(_ROUND_SHARE * count) + _FEWEST_IN_ROUND))
         frames = chosen.indices[chosen.values > 0]
         if not len(frames) or allowance <= 0:
             return
-        improved, tried = _try_other_poses(problem, frames, usual)
+        mended, tried = _try_other_poses(problem, frames, usual)
         allowance -= tried
         urgency[frames] = 0
-        urgency[taps[improved]] = _BESIDE_MENDED
-        urgency[improved] = float(count < _FEW_FRAMES)
+        urgency[taps[mended]] = _BESIDE_MENDED
+        urgency[mended] = float(count < _FEW_FRAMES)
 
 
 def _signs(found: Assessment) -> Tensor:
@@ -66,7 +69,7 @@ def _suspicion(found: Assessment, usual: Tensor) -> Tensor:
 
 
 def _try_other_poses(problem: Problem, frames: Tensor, usual: Tensor) -> tuple[Tensor, int]:
-    """Returns the frames that were given a better pose, and how many were worth trying."""
+    """Returns the frames that were given quite another pose, and how many were worth trying."""
     current = _trials(problem, frames, problem.parameters[frames])
     found = Assessment(current, _POINT_SHARE)
     suspicion = _suspicion(found, usual)
@@ -79,8 +82,9 @@ def _try_other_poses(problem: Problem, frames: Tensor, usual: Tensor) -> tuple[T
     _, guesses = _race(problem, frames, guesses, _HEATS)
     best_costs, guesses = _race(problem, frames, guesses[:_FINALISTS], _FINALS)
     better = best_costs[0] < costs - _WORTHWHILE_GAIN
+    old, new = skeleton_of(problem.figure, torch.stack([problem.table[frames], guesses[0]])).joints
     problem.table[frames[better]] = guesses[0, better]
-    return frames[better], len(frames)
+    return frames[better & ((new - old).norm(dim=-1).amax(1) > _NEW_POSE_M)], len(frames)
 
 
 def _race(
