@@ -157,7 +157,7 @@ def test_a_leaderboard_entry(follow, monkeypatch):
     }
     follow("leaderboard-entry.md", smaller)
 
-    assert "polarnet" in Path("board/index.html").read_text(encoding="utf-8")
-    with Path("board/leaderboard.csv").open(encoding="utf-8-sig") as table:
+    assert "polarnet" in Path("leaderboard/index.html").read_text(encoding="utf-8")
+    with Path("leaderboard/leaderboard.csv").open(encoding="utf-8-sig") as table:
         ranked = {(row["task"], row["method"]) for row in csv.DictReader(table)}
     assert ranked == {(t, m) for t in ("normals", "pose") for m in ("constant", "polarnet")}

@@ -1,19 +1,31 @@
-"""Where tensors are computed: the GPU if there is one, or all the cores."""
+"""Where work is done: the GPU if there is one, or all the cores. Importing this needs no torch."""
 
+import os
+import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
-import torch
 from threadpoolctl import threadpool_limits
 
 from phspd.errors import PhspdError
 
+if TYPE_CHECKING:
+    import torch
+
 MAX_THREADS = 16
 
 
-def choose_device(gpu: bool | None) -> torch.device:
+def usable_cores() -> int:
+    """Those that this process may use: under Slurm or taskset, fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def choose_device(gpu: bool | None) -> "torch.device":
     """With no preference, a GPU when there is one."""
+    import torch
+
     if gpu is not False and torch.cuda.is_available():
         return torch.device("cuda")
     if gpu:
@@ -27,6 +39,8 @@ def tensor_threads() -> Iterator[ThreadPoolExecutor]:
 
     Splitting every small operation between cores costs more than it saves.
     """
+    import torch
+
     count = torch.get_num_threads()
     torch.set_num_threads(1)
     pool = ThreadPoolExecutor(min(count, MAX_THREADS))

@@ -1,5 +1,6 @@
-"""Names as people spell them, and plain text for the terminal."""
+"""Names as people spell them, and as plain text in a terminal or a page."""
 
+import re
 import unicodedata
 from collections.abc import Sequence
 
@@ -17,3 +18,8 @@ def align_columns(rows: Sequence[Sequence[str]]) -> list[str]:
 def printable(text: str) -> str:
     """Names and notes come from files, and must not steer the terminal."""
     return "".join(character if character.isprintable() else " " for character in text)
+
+
+def markdown_text(text: str) -> str:
+    """Names come from files, and must not become links, markup, formulas or table cells."""
+    return re.sub(r"[\\`*_\[\]<>|&~$#!@]|:(?=//)", r"\\\g<0>", " ".join(printable(text).split()))

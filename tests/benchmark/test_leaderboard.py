@@ -12,7 +12,7 @@ from phspd.benchmark.scoring.score import score_submission
 from tests.benchmark.micro import micro_dataset
 from tests.benchmark.submissions import true_table, write_by_hand
 
-AWKWARD = r"=A1 <img src=x> a|b_c & \input{x} 50%"
+AWKWARD = r"=A1 <img src=x> a|b_c & \input{x} 50% β±"
 # A wrist's error in each take. Takes differ far more than the first two methods, but always alike.
 TAKES = np.array([1, 3, 5, 2, 4, 6]) / 10
 METHODS = {
@@ -61,7 +61,10 @@ def test_every_format_keeps_names_as_text_and_the_paper_apart(cli, results, tmp_
     assert first["method"] == f"'{AWKWARD}"
     assert float(first["pel_mpjpe_mm"]) == pytest.approx(1000 * TAKES.mean() / 24, abs=1e-3)
     assert r"\<img src=x\> a\|b\_c" in files["leaderboard.md"]
-    assert r"a\textbar{}b\_c \& \textbackslash{}input\{x\} 50\%" in files["leaderboard.tex"]
+    assert (
+        r"a\textbar{}b\_c \& \textbackslash{}input\{x\} 50\% $\beta$$\pm$"
+        in files["leaderboard.tex"]
+    )
     assert files["leaderboard.tex"].isascii()
     assert "<img src=x" not in files["index.html"]
     for name in ("leaderboard.md", "leaderboard.tex", "index.html"):

@@ -1,3 +1,5 @@
+from itertools import combinations
+
 import numpy as np
 import pytest
 import trimesh
@@ -12,7 +14,7 @@ from phspd.benchmark.metrics.nearest import NearestSearch
 from phspd.benchmark.metrics.normals import normal_errors
 from phspd.benchmark.metrics.pose import pose_errors
 from phspd.benchmark.metrics.surface import Cloud, surface_errors, visible_vertices
-from phspd.benchmark.scoring.statistics import cluster_values, holm, interval, paired_p_value
+from phspd.benchmark.scoring.statistics import cluster_values, holm, interval, paired_p_values
 from phspd.benchmark.tasks import Metric
 from phspd.body.loading import load_body
 from tests.benchmark.submissions import scored_frames
@@ -155,12 +157,13 @@ def test_only_the_near_side_of_a_ball_is_visible():
 
 
 def test_equal_takes_give_students_interval_and_paired_test():
-    first, second = np.random.default_rng(0).normal(50, 5, (2, 9))
+    methods = np.random.default_rng(0).normal(50, 5, (4, 9))
+    first = methods[0]
     counts = np.full(9, 100)
     expected = stats.ttest_1samp(first, 0).confidence_interval()
     assert interval(ERROR, first, counts) == pytest.approx(tuple(expected))
-    p_value = stats.ttest_rel(first, second).pvalue
-    assert paired_p_value(ERROR, first, second, counts) == pytest.approx(p_value)
+    p_values = [stats.ttest_rel(*pair).pvalue for pair in combinations(methods, 2)]
+    assert paired_p_values(ERROR, methods, counts) == pytest.approx(p_values)
     assert interval(ERROR, first[:1], counts[:1]) is None
 
 

@@ -14,6 +14,7 @@ from phspd.benchmark.versioned import read_versioned
 from phspd.errors import PhspdError, manual_page
 from phspd.files import require_size
 from phspd.storage.arrays import MAX_ARRAY_BYTES, read_arrays
+from phspd.storage.folders import what_it_is
 from phspd.storage.frame_files import visible_names
 
 SUBMISSION_FILE = "submission.json"
@@ -133,6 +134,7 @@ def read_header(submission: Path) -> Header:
         raise PhspdError(
             f"{submission} is not a submission: it has no {SUBMISSION_FILE}. Give the folder that "
             f"`phspd predict` wrote, or see {manual_page('benchmark.md')} for the format."
+            f"{what_it_is(submission)}"
         )
     require_size(path, MAX_HEADER_BYTES)
     return read_versioned(path, Header, SUBMISSION_VERSION)

@@ -1,6 +1,5 @@
 """Searching a take for the board."""
 
-import os
 import zlib
 from collections import Counter
 from collections.abc import Container, Sequence
@@ -12,6 +11,7 @@ import numpy as np
 
 from phspd.calibration.detection import BoardFinder
 from phspd.calibration.model import CornerViews
+from phspd.cores import usable_cores
 from phspd.errors import UnreadableFrameError
 from phspd.geometry.board import Board
 from phspd.geometry.camera import Camera
@@ -84,7 +84,7 @@ def find_boards(
 
     with (
         progress("Finding the board", int(wanted.sum()), show_progress) as advance,
-        ThreadPoolExecutor(os.cpu_count()) as pool,
+        ThreadPoolExecutor(usable_cores()) as pool,
     ):
         list(pool.map(search, range(len(cameras))))
 

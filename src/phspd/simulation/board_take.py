@@ -1,12 +1,12 @@
 """A studio recording of a moving board, as a rig would make before its calibration."""
 
-import os
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
+from phspd.cores import usable_cores
 from phspd.geometry.board import Board
 from phspd.geometry.camera import Camera, nominal_intrinsics
 from phspd.geometry.rig import Rig
@@ -65,8 +65,8 @@ def simulate_board(
     reported = Rig(tuple(_as_reported(c, studio.rig) for c in kept), rig.fps, calibrated=False)
     with (
         FolderTakeWriter(out, reported, {"notes": f"board {board}"}) as writer,
-        progress("Simulating", len(frames) * len(cameras), show_progress) as advance,
-        ThreadPoolExecutor(min(os.cpu_count() or 1, MAX_THREADS)) as pool,
+        progress("Simulating images", len(frames) * len(cameras), show_progress) as advance,
+        ThreadPoolExecutor(min(usable_cores(), MAX_THREADS)) as pool,
     ):
         list(pool.map(record, cameras))
     truth = replace(rig, cameras=tuple(_with_unit_bias(c, settings) for c in rig.cameras))

@@ -1,6 +1,5 @@
 """The virtual studio: a rig's cameras on a scene, in memory or written as a take."""
 
-import os
 import zlib
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
@@ -11,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from phspd.cores import usable_cores
 from phspd.errors import PhspdError
 from phspd.geometry.camera import Camera
 from phspd.geometry.rig import Rig
@@ -107,7 +107,7 @@ def simulate(
     rig, sensors = studio.rig, studio.settings.sensors
     if not any(c.kind in sensors or _has_keypoints(studio, c) for c in rig.cameras):
         raise PhspdError(f"The rig has no camera for {', '.join(sensors)}. Choose other sensors.")
-    threads = min(os.cpu_count() or 1, MAX_THREADS)
+    threads = min(usable_cores(), MAX_THREADS)
     with (
         FolderTakeWriter(out, rig, _metadata(studio), resume=True) as writer,
         ThreadPoolExecutor(threads) as pool,

@@ -69,8 +69,14 @@ def _walk(path: Path, visited: set[Path], depth: int) -> Iterator[tuple[Path, st
         yield path, None
     else:
         yield from ((file, None) for file in azure_takes(path))
-        for name in sorted(visible_names(path)):
+        for name in sorted(set(visible_names(path)) - _results_in(path)):
             yield from _walk(path / name, visited, depth - 1)
+
+
+def _results_in(path: Path) -> set[str]:
+    """Masks are in folders named for the cameras, so a dataset's or normals' look like a take."""
+    markers = {"work": "work/origin.json", "masks": "normals.json"}
+    return {name for name, marker in markers.items() if (path / marker).is_file()}
 
 
 def _has_only_frames(path: Path) -> bool:

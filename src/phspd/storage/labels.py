@@ -9,6 +9,7 @@ import numpy as np
 from phspd.errors import PhspdError
 from phspd.files import require_version
 from phspd.storage.arrays import read_arrays, write_arrays
+from phspd.storage.folders import what_it_is
 
 LABELS_FILE = "labels.npz"
 LABELS_VERSION = 1
@@ -72,7 +73,10 @@ def read_labels(path: Path) -> Labels:
     """Read labels.npz, a simulated take's truth.npz, or the labels in a folder."""
     path = labels_file(path)
     if not path.exists():
-        raise PhspdError(f"There is no {path}. Give the folder that `phspd annotate` wrote.")
+        raise PhspdError(
+            f"There is no {path}. Give the folder that `phspd annotate` wrote."
+            f"{what_it_is(path.parent)}"
+        )
     arrays = read_arrays(
         path, {"version", *(field.name for field in fields(Labels))}, MAX_LABELS_BYTES
     )

@@ -9,12 +9,14 @@ from phspd.geometry.rig import Rig
 from phspd.storage.azure_take import AzureTake, is_azure_take
 from phspd.storage.finding import find_takes, is_folder_take, is_recording
 from phspd.storage.folder_take import FolderTake, has_camera_folder, rig_from_folders
+from phspd.storage.folders import what_it_is
 from phspd.storage.frame_files import child
 from phspd.storage.phspd_layout import is_phspd_root
 from phspd.storage.phspd_take import PhspdTake
 from phspd.storage.rig_file import RIG_FILE, read_rig
 from phspd.storage.rig_lookup import AS_RECORDED, choose_rig, rig_files_above
 from phspd.storage.take import Take, choose_name
+from phspd.storage.take_metadata import METADATA_FILE
 
 
 def open_take(
@@ -61,6 +63,8 @@ def _open_layout(path: Path, name: str | None, rig_file: Path | None) -> Take:
 def _open_named(folder: Path, name: str | None, rig_file: Path | None) -> Take:
     """The take called `name` in a folder of takes."""
     found = find_takes(folder)
+    if not found and not child(folder, METADATA_FILE).exists() and (other := what_it_is(folder)):
+        raise PhspdError(f"{folder} is not a take.{other}")
     if not found:
         raise PhspdError(
             f"{folder} is not a take: it has no folder of numbered images for any camera. "

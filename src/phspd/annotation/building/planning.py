@@ -23,11 +23,10 @@ from phspd.annotation.settings import AnnotationSettings
 from phspd.errors import PhspdError
 from phspd.progress import progress
 from phspd.storage.dataset.checksums import describe_file
-from phspd.storage.dataset.layout import is_dataset, labels_folder
+from phspd.storage.dataset.layout import labels_folder
 from phspd.storage.dataset.records import TakeInfo, digest_of
 from phspd.storage.finding import FoundTake, find_takes
 from phspd.storage.frame_files import child
-from phspd.storage.normal_maps import NORMALS_FILE
 from phspd.storage.phspd_layout import describe_sequence
 from phspd.storage.rig_file import rig_to_json
 from phspd.storage.take import choose_name
@@ -68,7 +67,7 @@ class Plan:
 def plan_build(
     takes: Path, dataset: Path, settings: BuildSettings, subjects: Subjects, show_progress: bool
 ) -> Plan:
-    found = [take for take in find_takes(takes) if not _is_result(take.path, takes)]
+    found = find_takes(takes)
     if not found:
         raise PhspdError(f"{takes} holds no takes. Give a folder of takes or a PHSPD root.")
     if settings.names is not None:
@@ -83,12 +82,6 @@ def plan_build(
             advance(1)
     _spell_subjects_alike(plan)
     return plan
-
-
-def _is_result(path: Path, takes: Path) -> bool:
-    """Masks in folders named for the cameras look like a take."""
-    above = (folder for folder in path.parents if folder.is_relative_to(takes))
-    return any(is_dataset(folder) or (folder / NORMALS_FILE).is_file() for folder in above)
 
 
 def _add(

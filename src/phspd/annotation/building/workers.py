@@ -17,6 +17,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
 from phspd.annotation.building.settings import Compute
+from phspd.cores import usable_cores
 from phspd.errors import PhspdError, import_extra
 
 MOST_DEFAULT_WORKERS = 16
@@ -57,7 +58,7 @@ def open_workers(compute: Compute) -> Iterator[Workers]:
     elif compute.workers == 0:
         workers = Workers()
     else:
-        cores = len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+        cores = usable_cores()
         workers = _LocalWorkers(compute.workers or min(cores, MOST_DEFAULT_WORKERS), cores)
     try:
         yield workers

@@ -11,6 +11,7 @@ from phspd.storage.annotation_record import ANNOTATION_FILE
 from phspd.storage.dataset.layout import TAKES_FOLDER, is_dataset, labels_folder
 from phspd.storage.dataset.records import read_manifest
 from phspd.storage.decisions import DECISIONS_FILE
+from phspd.storage.frame_files import visible_names
 from phspd.storage.labels import LABELS_FILE
 from phspd.storage.rig_file import RIG_FILE
 from phspd.storage.take import choose_name
@@ -29,7 +30,7 @@ _IRREPLACEABLE = (
 def export_labels(
     labels: Path, format_name: str, out: Path, options: ExportOptions | None = None
 ) -> list[str]:
-    """Export a labels folder or file, or one take of a dataset. Returns notes for its user."""
+    """Export a labels folder or file, or one take among several. Returns notes for its user."""
     options, format_name = options or ExportOptions(), format_name.lower().lstrip(".")
     if format_name not in SUFFIXES:
         raise PhspdError(f"There is no format '{format_name}'. Choose from: {', '.join(SUFFIXES)}.")
@@ -40,12 +41,19 @@ def export_labels(
     if is_dataset(labels):
         labels = _labels_in_dataset(labels, options.take_name)
         options = replace(options, take_name=None)
+    elif labels.is_dir() and not (labels / LABELS_FILE).exists() and (below := _below(labels)):
+        labels = labels / below[choose_name(labels, below, options.take_name)]
+        options = replace(options, take_name=None)
     source = Source(labels, options)
     if suffix := SUFFIXES[format_name]:
         out = out / f"{format_name}{suffix}" if out.is_dir() else out
         _require_replaceable(out, suffix, source)
     importlib.import_module(f"{__package__}.{format_name}").write(source, out)
     return [f"Wrote {out}", *source.notes]
+
+
+def _below(folder: Path) -> list[str]:
+    return sorted(name for name in visible_names(folder) if (folder / name / LABELS_FILE).is_file())
 
 
 def _labels_in_dataset(dataset: Path, wanted: str | None) -> Path:

@@ -8,7 +8,7 @@ from itertools import combinations
 import numpy as np
 
 from phspd.benchmark.result import Result, TaskResult
-from phspd.benchmark.scoring.statistics import CONFIDENCE, holm, paired_p_value
+from phspd.benchmark.scoring.statistics import CONFIDENCE, holm, paired_p_values
 from phspd.benchmark.scoring.summary import cluster_arrays
 from phspd.benchmark.tasks import METRICS, Metric, Task, ranked_metric
 
@@ -78,10 +78,10 @@ def _board(task: Task, results: dict[str, Result]) -> Board:
     ranks = [values.index(value) + 1 for value in values]
 
     clusters = [cluster_arrays(result.tasks[task].clusters, metric) for result in ordered]
-    pairs = list(combinations(range(len(names)), 2))
-    tests = [paired_p_value(METRICS[task][metric], clusters[a][0], *clusters[b]) for a, b in pairs]
+    pairs, by_cluster = combinations(range(len(names)), 2), np.array([c[0] for c in clusters])
+    tests = paired_p_values(METRICS[task][metric], by_cluster, clusters[0][1])
     beats: list[set[int]] = [set() for _ in names]
-    for (better, worse), p_value in zip(pairs, holm(np.array(tests)), strict=True):
+    for (better, worse), p_value in zip(pairs, holm(tests), strict=True):
         if p_value < 1 - CONFIDENCE:
             beats[better].add(ranks[worse])
 

@@ -1,20 +1,25 @@
 """Tables of plain text, and their Markdown and LaTeX."""
 
-import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
+from unicodedata import normalize
 
 import numpy as np
 
 from phspd.benchmark.leaderboard.ranking import Board
 from phspd.storage.summary import describe_ranges, frame_ranges
-from phspd.text import printable
+from phspd.text import markdown_text, printable
 
 READING_NOTE = (
     "Only results from the same frames of the same dataset are ranked together, by the first "
     "metric. Its 95% interval treats takes, or for girths subjects, as the independent units. "
     '"Beats" lists the ranks that are significantly worse in a paired test over those units, at '
     "5% after Holm's correction for all pairs in the table."
+)
+_GREEK = "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΦΨΩ"
+_GREEK_NAMES = (
+    "alpha beta gamma delta epsilon zeta eta theta iota kappa lambda mu nu xi pi rho sigma tau "
+    "upsilon phi chi psi omega Gamma Delta Theta Lambda Xi Pi Sigma Phi Psi Omega"
 )
 _LATEX = {
     **{character: f"\\{character}" for character in "&%$#_{}"},
@@ -27,6 +32,9 @@ _LATEX = {
     "|": r"\textbar{}",
     "°": r"$^\circ$",
     "×": r"$\times$",
+    "±": r"$\pm$",
+    # pdfLaTeX stops at a Greek letter, and methods are often named with one.
+    **{letter: f"$\\{name}$" for letter, name in zip(_GREEK, _GREEK_NAMES.split(), strict=True)},
 }
 
 
@@ -62,9 +70,11 @@ def board_table(board: Board) -> Table:
 
 def markdown_table(table: Table) -> str:
     rule = ["---" if column < table.text_columns else "---:" for column in range(len(table.header))]
-    header, *rows = styled_cells(table, _markdown, "**{}**")
+    header, *rows = styled_cells(table, markdown_text, "**{}**")
     lines = [f"| {' | '.join(cells)} |" for cells in (header, rule, *rows)]
-    return "\n".join([f"### {_markdown(table.title)}", "", _markdown(table.note), "", *lines])
+    return "\n".join(
+        [f"### {markdown_text(table.title)}", "", markdown_text(table.note), "", *lines]
+    )
 
 
 def latex_table(table: Table) -> str:
@@ -98,9 +108,7 @@ def _runs(ranks: list[int]) -> str:
     return describe_ranges(frame_ranges(np.array(ranks)), limit=len(ranks)) if ranks else "-"
 
 
-def _markdown(text: str) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&~$#!@]|:(?=//)", r"\\\g<0>", printable(text))
-
-
 def _latex(text: str) -> str:
-    return "".join(_LATEX.get(character, character) for character in printable(text))
+    return "".join(
+        _LATEX.get(character, character) for character in printable(normalize("NFC", text))
+    )

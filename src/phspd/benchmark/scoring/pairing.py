@@ -1,6 +1,5 @@
 """The frames that a task scores, each with its one row of the submission."""
 
-import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,6 +16,7 @@ from phspd.benchmark.checks import are_finite
 from phspd.benchmark.submission import PARAMETERS, SUBMISSION_FILE, Submission
 from phspd.benchmark.tasks import Task
 from phspd.benchmark.views import view_of
+from phspd.cores import MAX_THREADS, usable_cores
 from phspd.errors import PhspdError
 from phspd.progress import progress
 from phspd.storage.dataset.frames import Label
@@ -27,7 +27,6 @@ if TYPE_CHECKING:
 
 Job = TypeVar("Job")
 Item = TypeVar("Item")
-MAX_THREADS = 16
 
 
 @dataclass(frozen=True, eq=False)
@@ -123,7 +122,7 @@ class Pairing:
 
         `jobs` is read in this thread, since on Python 3.11 two threads cannot safely load .npy.
         """
-        threads, running = min(os.cpu_count() or 1, MAX_THREADS), deque[Future[Item]]()
+        threads, running = min(usable_cores(), MAX_THREADS), deque[Future[Item]]()
         with ThreadPoolExecutor(threads) as pool, self.progress() as advance:
             for job in jobs:
                 running.append(pool.submit(work, job))

@@ -29,7 +29,8 @@ def score_submission(
     show_progress: bool = False,
 ) -> Result:
     """Of the submission's tasks, or of those among them in `tasks`."""
-    frames, submitted = select_part(Dataset(dataset), part, split), Submission(submission)
+    whole, submitted = Dataset(dataset), Submission(submission)
+    frames = select_part(whole, part, split)
     header = submitted.header
     _require_same_data(frames, submitted, part)
     _require_same_body(frames, submitted)

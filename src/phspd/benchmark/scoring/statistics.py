@@ -1,5 +1,7 @@
 """Means with confidence intervals, over frames that come in correlated clusters."""
 
+import math
+
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
@@ -41,16 +43,21 @@ def interval(metric: Metric, values: np.ndarray, counts: np.ndarray) -> tuple[fl
     return float(max(middle - margin, 0.0)), float(min(middle + margin, ceiling))
 
 
-def paired_p_value(
-    metric: Metric, first: np.ndarray, second: np.ndarray, counts: np.ndarray
-) -> float:
-    """The two-sided test that two methods do equally well on the same clusters."""
-    difference = pooled(metric, first, counts) - pooled(metric, second, counts)
-    if len(counts) < 2 or abs(difference) < 1e-9:
-        return 1.0
-    without = (_leaving_each_out(metric, values, counts) for values in (first, second))
-    error = max(_standard_error(np.subtract(*without)), 1e-30)
-    return float(2 * stdtr(len(counts) - 1, -abs(difference) / error))
+def paired_p_values(metric: Metric, values: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Two-sided tests that two methods do equally well, from (methods, clusters) values.
+
+    There is one for each pair of methods, in the order of `itertools.combinations`.
+    """
+    from scipy.spatial.distance import pdist  # slow to import, and `score` does without
+
+    if len(counts) < 2:
+        return np.ones(math.comb(len(values), 2))
+    differences = pdist([[pooled(metric, each, counts)] for each in values])
+    without = np.array([_leaving_each_out(metric, each, counts) for each in values])
+    # `_standard_error` of each pair's difference
+    errors = pdist(without - without.mean(axis=1, keepdims=True)) * np.sqrt(1 - 1 / len(counts))
+    p_values = 2 * stdtr(len(counts) - 1, -differences / errors.clip(1e-30))
+    return np.where(differences < 1e-9, 1.0, p_values)
 
 
 def holm(p_values: np.ndarray) -> np.ndarray:

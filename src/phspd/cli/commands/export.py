@@ -16,7 +16,10 @@ def register(app: typer.Typer) -> None:
 
 def export(
     labels: Annotated[
-        Path, typer.Argument(metavar="DIR", help="A labels folder or file, or a dataset.")
+        Path,
+        typer.Argument(
+            metavar="DIR", help="A labels folder or file, a folder of them, or a dataset."
+        ),
     ],
     format_name: Annotated[
         str, typer.Option("--format", metavar="NAME", help=f"One of: {', '.join(SUFFIXES)}.")

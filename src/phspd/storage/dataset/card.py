@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 
 from phspd.storage.dataset.records import Manifest, Pack
+from phspd.text import markdown_text
 
 SUBJECT_COLUMNS = ("Subject", "Gender", "Takes", "Raw", "Annotated", "Discarded")
 
@@ -56,10 +57,10 @@ def data_card(manifest: Manifest) -> str:
     }
     settings = [(name, str(value)) for name, value in manifest.settings.items()]
     sections = [
-        f"# {_plain(about.name)}",
-        _plain(about.description),
-        _plain(about.labels),
-        "\n".join(f"- **{name}:** {_plain(text)}" for name, text in facts.items() if text),
+        f"# {markdown_text(about.name)}",
+        markdown_text(about.description),
+        markdown_text(about.labels),
+        "\n".join(f"- **{name}:** {_fact(text)}" for name, text in facts.items() if text),
         "## Subjects",
         "Raw frames were recorded, and annotated ones are in the dataset.",
         _table(SUBJECT_COLUMNS, subject_table(takes)),
@@ -71,6 +72,11 @@ def data_card(manifest: Manifest) -> str:
     return "\n\n".join(sections) + "\n"
 
 
+def _fact(text: str) -> str:
+    """A fact that is an address and nothing else is a link."""
+    return f"<{text}>" if re.fullmatch(r"https?://[\w./%?=&#~+:-]+", text) else markdown_text(text)
+
+
 def _counts(packs: Sequence[Pack]) -> tuple[str, ...]:
     packed = sum(pack.frames for pack in packs)
     if any(pack.info.raw_frames is None for pack in packs):
@@ -80,10 +86,9 @@ def _counts(packs: Sequence[Pack]) -> tuple[str, ...]:
 
 
 def _table(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    lines = [header, ["---"] * len(header), *([_plain(cell) for cell in row] for row in rows)]
+    lines = [
+        header,
+        ["---"] * len(header),
+        *([markdown_text(cell) for cell in row] for row in rows),
+    ]
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
-
-
-def _plain(text: str) -> str:
-    """Names come from users' files, and must not become links, markup or table cells."""
-    return re.sub(r"[\\`*\[\]<>|#&~]|\b_|_\b", r"\\\g<0>", " ".join(text.split()))

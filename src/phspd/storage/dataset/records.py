@@ -12,6 +12,7 @@ from phspd.errors import PhspdError
 from phspd.files import read_typed_json
 from phspd.geometry.camera import Camera, CameraKind
 from phspd.storage.dataset.layout import DATASET_FILE, DATASET_VERSION
+from phspd.storage.folders import what_it_is
 from phspd.storage.normal_maps import Box
 
 Stored = TypeVar("Stored", bound=Struct)
@@ -118,7 +119,7 @@ def read_manifest(dataset: Path) -> Manifest:
     if not (dataset / DATASET_FILE).is_file():
         raise PhspdError(
             f"{dataset} is not a finished dataset: it has no {DATASET_FILE}. Give the folder that "
-            "`phspd build` wrote, or run an interrupted build again."
+            f"`phspd build` wrote, or run an interrupted build again.{what_it_is(dataset)}"
         )
     return read_record(dataset / DATASET_FILE, Manifest)
 
