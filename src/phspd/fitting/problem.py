@@ -19,7 +19,7 @@ from phspd.fitting.timeline import Timeline
 from phspd.fitting.timing import Timing
 from phspd.fitting.views import Matches, PosedSurface, posed_keypoints, skeleton_of, some_of
 
-_POINTS_PER_BATCH = {"cpu": 8_000, "cuda": 1_500_000}
+_POINTS_PER_BATCH = {"cpu": 16_000, "cuda": 1_500_000}
 """A CPU works from its cache; a GPU wants few, large operations."""
 _ROUGH_SHARE = 0.4
 """A step on fewer of the points than this also makes do with a rough surface."""
@@ -79,6 +79,7 @@ class Problem:
         count = -(-views * max(points, 120) // _POINTS_PER_BATCH[self.table.device.type])
         size = max(2, -(-views // count))
         batches = [slice(start, start + size) for start in range(0, views, size)]
+        work = torch.inference_mode()(work)  # each operation then holds Python's lock for less
         results = (self.pool.map if self.pool and len(batches) > 1 else map)(work, batches)
         return [torch.cat(r).unflatten(0, self.offsets.shape) for r in zip(*results, strict=True)]
 

@@ -45,24 +45,25 @@ class Gatherer:
 
     def __call__(self, seen: Observation) -> Evidence:
         cameras = viewpoints_of(self.take.rig, seen.keypoints.cameras)
-        views = (len(seen.frames), len(cameras))
+        steps = {camera.name: self._step(camera) for camera in cameras}
+        seen, views = seen.thinned(steps), (len(seen.frames), len(cameras))
         points = np.zeros((*views, 3, self.points_per_view), np.float32)
         weights = np.zeros((*views, self.points_per_view), np.float32)
         clearance = np.zeros((*views, CLEARANCE_CELLS, CLEARANCE_CELLS), np.float32)
         projection = np.zeros((*views, 3, 4), np.float32)
+        coarse = [thinned(camera, steps[camera.name]) for camera in cameras]
         spread_out = np.arange(self.points_per_view) * _GOLDEN % 1
         for view in np.ndindex(views):
-            row, camera = view[0], cameras[view[1]]
-            step = self._step(camera)
-            person = seen.person(camera, row, step)
+            row, camera = view[0], coarse[view[1]]
+            person = seen.person(camera, row)
             if person is None or len(person.points) < 20:
                 continue
             chosen = person.points[(spread_out * len(person.points)).astype(int)]
             centre = transform_points(camera.T_camera_world, chosen.mean(0))
-            area = len(person.points) * (step * centre[2] / camera.K[0, 0]) ** 2
+            area = len(person.points) * (centre[2] / camera.K[0, 0]) ** 2
             points[view], weights[view] = chosen.T, min(1.0, area / _WHOLE_PERSON_M2)
-            image = thinned(camera, step), seen.depths[row][camera.name][::step, ::step]
-            clearance[view], projection[view] = _clearance(*image, person, centre)
+            depth = seen.depths[row][camera.name]
+            clearance[view], projection[view] = _clearance(camera, depth, person, centre)
 
         times = self.take.label_times(seen.frames)
         offsets, spreads = zip(

@@ -43,16 +43,23 @@ class Observation:
         keypoints = SubjectKeypoints(cameras, *(values[rows] for values in arrays))
         return Observation(self.frames[rows], self.depths[rows], keypoints, self.floor)
 
-    def person(self, camera: Camera, row: int, step: int = 1) -> PersonPixels | None:
-        """The subject's pixels in every `step`th row and column of a view; None if it is lost."""
+    def thinned(self, steps: dict[str, int]) -> "Observation":
+        """With each view's image as its `thinned` camera would have taken it."""
+        depths = [
+            {name: depth[:: steps[name], :: steps[name]].copy() for name, depth in frame.items()}
+            for frame in self.depths
+        ]
+        return replace(self, depths=depths)
+
+    def person(self, camera: Camera, row: int) -> PersonPixels | None:
+        """The subject's pixels in one view of one frame; None if that image is missing."""
         if camera.name not in self.depths[row]:
             return None
         found = np.flatnonzero(self.keypoints.fused_confidence.any(axis=1))
         apart = np.abs(self.frames[found] - self.frames[row])
         near = len(found) and apart.min() <= _BORROW_KEYPOINTS_FRAMES
         skeleton = self.keypoints.fused[found[apart.argmin()] if near else row]
-        depth = self.depths[row][camera.name][::step, ::step]
-        return find_person(thinned(camera, step), depth, skeleton, self.floor)
+        return find_person(camera, self.depths[row][camera.name], skeleton, self.floor)
 
 
 @dataclass

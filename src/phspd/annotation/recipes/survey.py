@@ -19,7 +19,7 @@ from phspd.storage.take import Take
 
 BURST_FRAMES = 3
 """Enough to tell how the body is moving when each view sees it."""
-_FEWEST_BURSTS, _MOST_BURSTS, _FRAMES_PER_BURST = 8, 16, 40
+_FEWEST_BURSTS, _MOST_BURSTS, _FRAMES_PER_BURST = 8, 12, 40
 _POINTS_PER_FRAME = 1200
 _POINTS_PER_TAKE = 12_000
 """A take of very few frames gets more points from each."""
