@@ -44,14 +44,14 @@ def toy_lesson(folder, steps=12, noisy=True, **changes):
 
 
 def fit(lesson, **hardware):
-    return trainer.fit(lesson, CPU, Hardware(**hardware))
+    return trainer.fit(lesson, CPU, Hardware(**{"precision": "32", **hardware}))
 
 
 def jitter(batch):
     return batch | {"x": batch["x"] + 0.1 * torch.randn_like(batch["x"])}
 
 
-@pytest.mark.parametrize("optimizer", ["Adam", "AdamW", "RMSprop"])
+@pytest.mark.parametrize("optimizer", ["Adam", "AdamW", "RMSprop", "Muon"])
 def test_an_interrupted_run_ends_with_the_very_same_weights(optimizer, tmp_path, monkeypatch):
     schedule = Schedule(0.05, 4, 1, "cosine", optimizer, weight_decay=0.01)
     whole = toy_lesson(tmp_path / "whole", augment=jitter, schedule=schedule)

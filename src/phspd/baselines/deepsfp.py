@@ -12,7 +12,7 @@ from phspd.benchmark.humansfp.polar2normal import PhysicsNormals, dolp_and_aolp
 from phspd.benchmark.learned.normals import NormalMethod
 from phspd.benchmark.method import Run
 from phspd.learning.blocks import scaled
-from phspd.learning.network import Batch, Network
+from phspd.learning.network import Batch, Network, as_planes
 from phspd.learning.normal_losses import NormalNetwork, cosines, mean_where_known, unit_planes
 from phspd.learning.schedule import Schedule
 from phspd.polarization.normals import diffuse_normals, specular_normals
@@ -28,13 +28,12 @@ def _conv(inputs: int, outputs: int, stride: int = 1) -> nn.Conv2d:
 class _Residual(nn.Module):
     def __init__(self, inputs: int, outputs: int, stride: int):
         super().__init__()
-        # One group to a channel is instance normalisation.
         self.layers = nn.Sequential(
             _conv(inputs, outputs, stride),
-            nn.GroupNorm(outputs, outputs, affine=False),
+            nn.InstanceNorm2d(outputs),
             nn.LeakyReLU(0.1),
             _conv(outputs, outputs),
-            nn.GroupNorm(outputs, outputs, affine=False),
+            nn.InstanceNorm2d(outputs),
         )
         self.shortcut = nn.Conv2d(inputs, outputs, 1, stride)
 
@@ -85,7 +84,7 @@ class DeepSfPNetwork(NormalNetwork):
         skips.pop()
         for block in self.up:
             x = block(x, image) + (skips.pop() if skips else 0)
-        return {"normals": unit_planes(self.out(x + F.leaky_relu(self.last(x), 0.2)).float())}
+        return {"normals": unit_planes(as_planes(self.out(x + F.leaky_relu(self.last(x), 0.2))))}
 
     def losses(self, outputs: Batch, batch: Batch) -> Batch:
         truth = batch["normals"]

@@ -176,7 +176,7 @@ class _Shading(Network):
 
     def forward(self, batch: Batch) -> Batch:
         planes = torch.cat([2 * batch["image"] - 1, batch["mask"]], dim=1)
-        return {"detail": _DETAIL_UNIT_M * self.net(planes).float()}
+        return {"detail": _DETAIL_UNIT_M * self.net(planes)}
 
     def losses(self, outputs: Batch, batch: Batch) -> Batch:
         error = outputs["detail"] - batch["detail"]

@@ -9,12 +9,19 @@ from torch.func import functional_call
 from torch.nn import functional as F
 
 from phspd.benchmark.humansfp.methods import BODY_TASKS, SHAPE_SCHEDULE
-from phspd.benchmark.humansfp.polar2shape import pelvis_at, perspective_losses
+from phspd.benchmark.humansfp.polar2shape import perspective_losses
 from phspd.benchmark.learned.method import LearnedMethod, Stage
 from phspd.benchmark.tasks import Task, ViewName
 from phspd.body.model import Body
 from phspd.learning.blocks import mlp, scaled
-from phspd.learning.body_heads import BodyHead, BodyLayer, PoseNetwork, RotationForm, centred
+from phspd.learning.body_heads import (
+    BodyHead,
+    BodyLayer,
+    PoseNetwork,
+    RotationForm,
+    UsualPlace,
+    centred,
+)
 from phspd.learning.network import Batch, full_precision
 from phspd.learning.pinhole import place, project
 from phspd.learning.resnet import ResNet
@@ -96,8 +103,16 @@ class _AdversarialHmr(HmrNetwork):
 
 
 class _PolarHmr(HmrNetwork):
+    def __init__(self, body: Body, width: float):
+        super().__init__(body, 4, "axis-angle", width)
+        self.usual = UsualPlace()
+
+    def prepare(self, sample: Batch, count: int) -> None:
+        super().prepare(sample, count)
+        self.usual.fit(sample)
+
     def pelvis(self, placement: Tensor, K: Tensor, size: int) -> Tensor:
-        return pelvis_at(placement, K, size)
+        return self.usual(K, size) + placement
 
     def losses(self, outputs: Batch, batch: Batch) -> Batch:
         return perspective_losses(outputs, batch, "axis-angle")
@@ -120,5 +135,5 @@ class HmrPolar(LearnedMethod):
     tasks: tuple[Task, ...] = BODY_TASKS
 
     def stages(self) -> list[Stage]:
-        network = _PolarHmr(self.run.body, 4, "axis-angle", self.width)
+        network = _PolarHmr(self.run.body, self.width)
         return [Stage("shape", network, SHAPE_SCHEDULE, ("pose",))]

@@ -10,7 +10,7 @@ from scipy.spatial.transform import Rotation
 from phspd.benchmark.checks import are_finite, shaped
 from phspd.benchmark.clothed.mesh_files import read_obj
 from phspd.benchmark.submission import Mesh
-from phspd.errors import PhspdError
+from phspd.errors import PhspdError, manual_page
 from phspd.storage.arrays import read_arrays
 from phspd.storage.frame_files import child
 from phspd.unpickling import read_pickle
@@ -94,7 +94,9 @@ def _read_parameters(path: Path) -> Output:
         if pose.size > 72:
             pose = Rotation.from_matrix(pose.reshape(24, 3, 3)).as_rotvec()
     except ValueError as error:
-        raise PhspdError(f"{path} is not a body: {error}. See docs/clothed-shape.md.") from error
+        raise PhspdError(
+            f"{path} is not a body: {error}. See {manual_page('clothed-shape.md')}."
+        ) from error
     return Output(2 / float(camera[0]), None, (betas, pose.reshape(24, 3), np.r_[camera[1:], 0]))
 
 

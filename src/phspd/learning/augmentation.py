@@ -62,8 +62,9 @@ def move_camera(batch: Batch, roll: Tensor, zoom: Tensor, shift: Tensor) -> Batc
     K[:, :2, :2] *= zoom.view(-1, 1, 1)
     centre = project(centre_ray(batch["K"], size)[:, None] @ turn.mT, K)[:, 0]
     K[:, :2, 2] += (size - 1) / 2 + size * shift - centre
-    sources = project(pixel_rays(K, size).flatten(2).mT @ turn, batch["K"])
-    grid = ((2 * sources + 1) / size - 1).unflatten(1, (size, size))
+    to_grid = K.new_tensor([[2 / size, 0, 1 / size - 1], [0, 2 / size, 1 / size - 1]])
+    grid = (to_grid @ batch["K"] @ turn.mT @ pixel_rays(K, size).flatten(2)).mT
+    grid = grid.unflatten(1, (size, size))
     # The nearest pixel keeps the sensor's noise as it is, where blending would smooth it away.
     changed = {
         name: F.grid_sample(batch[name], grid, "nearest", align_corners=False)

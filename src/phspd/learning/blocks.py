@@ -7,6 +7,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from phspd.learning.network import as_planes
+
 
 def scaled(channels: int, width: float) -> int:
     """A layer's channels under a preset's width: a multiple of 8, and at least 8."""
@@ -30,6 +32,11 @@ def resized(planes: Tensor, like: Tensor) -> Tensor:
     return F.interpolate(planes, like.shape[-2:], mode="bilinear")
 
 
+def pooled(planes: Tensor) -> Tensor:
+    """(N, C) means. Their gradient has channels last, without which batch norms are slow."""
+    return planes.permute(0, 2, 3, 1).mean((1, 2))
+
+
 class UNet(nn.Module):
     """Two convolutions a level, the first level at full size, and concatenated skips."""
 
@@ -50,4 +57,4 @@ class UNet(nn.Module):
             skips.append(x := block(x))
         for block, skip in zip(self.up, skips[-2::-1], strict=True):
             x = block(torch.cat([resized(x, skip), skip], dim=1))
-        return self.out(x)
+        return as_planes(self.out(x))

@@ -1,7 +1,7 @@
 """From a network's numbers to a posed body."""
 
 from collections.abc import Sequence
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import roma
 import torch
@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from phspd.body.model import Body, PosedSkeleton, pose_skeleton
 from phspd.learning.blocks import mlp
 from phspd.learning.network import Batch, Network, full_precision
+from phspd.learning.pinhole import place
 
 RotationForm = Literal["6d", "axis-angle"]
 
@@ -63,6 +64,39 @@ class BodyLayer(nn.Module):
         skeleton = self.skeleton(bodies["betas"], bodies["rotations"], bodies["transl"])
         mesh = self.on(skeleton.joints.device).mesh
         return mesh.posed(mesh.shaped(bodies["betas"]), skeleton)
+
+
+class UsualPlace(nn.Module):
+    """Where the pelvis most likely is, from the crop's camera alone.
+
+    On a fixed rig a tighter crop mostly means a crouch, and elsewhere a farther person. The
+    training frames tell how far to believe each.
+    """
+
+    law: Tensor
+    """The factor and the power that turn the depth of a crop two metres wide into the usual one."""
+    if_not_stored: ClassVar = {"law": [1.0, 1.0]}
+
+    def __init__(self) -> None:
+        super().__init__()
+        self.register_buffer("law", torch.ones(2))
+
+    def fit(self, sample: Batch) -> None:
+        wide = _two_metres_wide(sample["K"], sample["image"].shape[-1])
+        x, y = wide[:, 2].log(), sample["joints"][:, 0, 2].clamp(min=0.1).log()
+        across = x - x.mean()
+        power = ((across * y).mean() / (across.square().mean() + 1e-3)).clamp(0, 1)
+        self.law.copy_(torch.stack([(y - power * x).mean().exp(), power]))
+
+    @full_precision
+    def forward(self, K: Tensor, size: int) -> Tensor:
+        """(N, 3) on the ray through the crop's middle."""
+        wide, (factor, power) = _two_metres_wide(K, size), self.law
+        return wide * factor * wide[:, 2:] ** (power - 1)
+
+
+def _two_metres_wide(K: Tensor, size: int) -> Tensor:
+    return place(K.new_tensor([[1.0, 0, 0]]), K, size)
 
 
 class BodyHead(nn.Module):

@@ -69,8 +69,19 @@ def full_precision(function: Function) -> Function:
     return wrapped  # type: ignore[return-value]
 
 
+def has_fast_bfloat16(device: torch.device) -> bool:
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return torch.cpu._is_avx512_bf16_supported()
+
+
 def to_device(batch: Batch, device: torch.device) -> Batch:
     return {name: values.to(device, non_blocking=True) for name, values in batch.items()}
+
+
+def as_planes(maps: Tensor) -> Tensor:
+    """A convolution's few outputs in 32 bits, channels first: sums over them are much faster."""
+    return maps.to(torch.float32, memory_format=torch.contiguous_format).contiguous()
 
 
 def lay_out_for_speed(network: nn.Module) -> None:

@@ -26,7 +26,8 @@ def pixel_grid(size: int, device: torch.device) -> Tensor:
 
 def pixel_rays(K: Tensor, size: int) -> Tensor:
     """(N, 3, size, size) with z = 1."""
-    return rays_through(pixel_grid(size, K.device), K).mT.unflatten(2, (size, size))
+    x, y = rays_through(torch.arange(size, device=K.device)[:, None], K)[..., :2].unbind(2)
+    return torch.stack(torch.broadcast_tensors(x[:, None], y[..., None], K.new_ones(())), dim=1)
 
 
 def centre_ray(K: Tensor, size: int) -> Tensor:

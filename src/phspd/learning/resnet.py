@@ -7,7 +7,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from phspd.errors import PhspdError, import_extra
-from phspd.learning.blocks import conv_block, scaled
+from phspd.learning.blocks import conv_block, pooled, scaled
 
 _BLOCKS = {18: (2, 2, 2, 2), 50: (3, 4, 6, 3)}
 
@@ -62,7 +62,7 @@ class ResNet(nn.Module):
         return maps
 
     def forward(self, x: Tensor) -> Tensor:
-        return self.pyramid(x)[-1].mean((2, 3))
+        return pooled(self.pyramid(x)[-1])
 
     def load_imagenet(self) -> None:
         """Fetch timm's weights. Unless the input is RGB, its first plane takes the grey filters."""

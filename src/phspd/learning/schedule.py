@@ -17,7 +17,7 @@ class Schedule:
     """The length when there is no other budget."""
     decay: float | Literal["cosine"] = 1.0
     """The share of the budget after which the rate drops to a tenth, or a warm-up and a cosine."""
-    optimizer: Literal["Adam", "AdamW", "RMSprop"] = "Adam"
+    optimizer: Literal["Adam", "AdamW", "RMSprop", "Muon"] = "Adam"
     weight_decay: float = 0.0
 
     def rate_at(self, progress: float) -> float:
@@ -44,4 +44,4 @@ class Hardware:
     """GPUs on each machine, or processes if training is on the CPU."""
     nodes: int = 1
     precision: Precision = "auto"
-    """`auto` mixes in bfloat16 on a GPU that has it."""
+    """`auto` mixes in bfloat16 on a GPU or processor that has it."""

@@ -1,7 +1,6 @@
 """The one trainer. This is the only module that imports Lightning."""
 
 import logging
-import os
 import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
@@ -17,9 +16,18 @@ from lightning.pytorch.strategies import DDPStrategy
 from torch import Tensor
 from torch.utils.data import DataLoader, default_collate
 
+from phspd.cores import usable_cores
 from phspd.errors import PhspdError
 from phspd.learning.lesson import Lesson, Tally, resume, save_checkpoint
-from phspd.learning.network import Batch, full_precision, lay_out_for_speed, to_device, trainable
+from phspd.learning.muon import Muon
+from phspd.learning.network import (
+    Batch,
+    full_precision,
+    has_fast_bfloat16,
+    lay_out_for_speed,
+    to_device,
+    trainable,
+)
 from phspd.learning.schedule import Hardware
 from phspd.learning.weights import read_tensors, restore, save_weights
 from phspd.progress import progress
@@ -63,7 +71,7 @@ def _make_trainer(lesson: Lesson, device: torch.device, hardware: Hardware) -> l
             f"This machine has {torch.cuda.device_count()} GPUs, not {hardware.devices}. "
             "Ask for fewer devices."
         )
-    suits = on_gpu and torch.cuda.is_bf16_supported(including_emulation=False)
+    suits = has_fast_bfloat16(device)
     mixed = hardware.precision == "bf16" or (hardware.precision == "auto" and suits)
     is_shared = hardware.devices * hardware.nodes > 1
     return lightning.Trainer(
@@ -102,9 +110,10 @@ class _Module(lightning.LightningModule):
     def configure_optimizers(self) -> torch.optim.Optimizer:
         schedule, parameters = self.lesson.schedule, trainable(self.network)
         fastest = {"foreach" if schedule.optimizer == "RMSprop" else "fused": True}
-        optimizer = getattr(torch.optim, schedule.optimizer)(
-            parameters, weight_decay=schedule.weight_decay, **fastest
+        kind: Any = (
+            Muon if schedule.optimizer == "Muon" else getattr(torch.optim, schedule.optimizer)
         )
+        optimizer = kind(parameters, weight_decay=schedule.weight_decay, **fastest)
         # A fused step walks raw memory, so each moment must be laid out as its parameter is.
         for index, state in self._optimizer_state.items():
             for name in state.keys() - {"step"}:
@@ -114,7 +123,7 @@ class _Module(lightning.LightningModule):
 
     def train_dataloader(self) -> DataLoader:
         examples: Any = self.lesson.examples
-        spare_cores = (os.cpu_count() or 1) // self.trainer.num_devices - 1
+        spare_cores = usable_cores() // self.trainer.num_devices - 1
         return DataLoader(
             examples,
             batch_sampler=self.lesson.batches(

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save
 from torch import Tensor, nn
@@ -42,6 +43,7 @@ def save_weights(path: Path, network: nn.Module, details: Mapping[str, Any]) -> 
 
 def restore(network: nn.Module, state: Mapping[str, Tensor], source: Path) -> None:
     """Load weights or a checkpoint's state, which must be whole and of this very network."""
+    state = _as_first_released(network) | dict(state)
     expected, given = (
         {name: values.shape for name, values in _without_aids(each).items()}
         for each in (network.state_dict(), state)
@@ -52,6 +54,15 @@ def restore(network: nn.Module, state: Mapping[str, Tensor], source: Path) -> No
             "the body that it was trained with."
         )
     network.load_state_dict(state, strict=False)
+
+
+def _as_first_released(network: nn.Module) -> dict[str, Tensor]:
+    """For each buffer that older files lack, the value with which they work as they did."""
+    return {
+        f"{path}.{name}".lstrip("."): torch.tensor(value)
+        for path, part in network.named_modules()
+        for name, value in getattr(part, "if_not_stored", {}).items()
+    }
 
 
 def _without_aids(state: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from phspd.learning.blocks import conv_block, scaled
-from phspd.learning.network import Batch, full_precision
+from phspd.learning.network import Batch, as_planes, full_precision
 from phspd.learning.normal_losses import (
     NormalNetwork,
     cosines,
@@ -24,12 +24,22 @@ _SHARPNESS = 10
 _HUBER = 0.5
 _LENGTH_WEIGHT = 0.2
 _CATEGORY_WEIGHT = 0.1
+_FIRST_SHARE = 0.2
+"""How much a decoder's coarser level counts at first, beside the encoders' features."""
+
+
+def _passing_block(channels: int) -> nn.Sequential:
+    """It starts near the identity: with no shortcuts, 36 random layers would scramble the image."""
+    block: Any = conv_block(channels, channels)
+    weight = block[0].weight.data
+    weight.mul_(0.3).add_(nn.init.dirac_(torch.empty_like(weight)), alpha=0.5)
+    return block
 
 
 class Encoder(nn.ModuleList):
     def __init__(self, inputs: int, width: float):
         super().__init__(
-            nn.Sequential(conv_block(a, b, stride=2), conv_block(b, b), conv_block(b, b))
+            nn.Sequential(conv_block(a, b, stride=2), _passing_block(b), _passing_block(b))
             for a, b in pairwise([inputs, *(scaled(each, width) for each in _WIDTHS)])
         )
 
@@ -46,8 +56,10 @@ class Decoder(nn.ModuleList):
         super().__init__()
         for a, b in pairwise([*(scaled(each, width) for each in _WIDTHS[::-1]), 3]):
             up = nn.ConvTranspose2d(a, b, 3, 2, padding=1, output_padding=1, bias=False)
-            last: Any = conv_block(b, b)[: 2 if b == 3 else 3]
-            self.append(nn.Sequential(up, nn.BatchNorm2d(b), nn.ReLU(True), conv_block(b, b), last))
+            middle = _passing_block(b)
+            last: Any = _passing_block(b)[: 2 if b == 3 else 3]
+            nn.init.constant_(last[1].weight, _FIRST_SHARE)
+            self.append(nn.Sequential(up, nn.BatchNorm2d(b), nn.ReLU(True), middle, last))
         # The last batch norm would take hundreds of steps to reach the scale of its outputs.
         norm = last[1]
         nn.init.constant_(norm.weight, 0.4 if gives_normals else 1 / _SHARPNESS)
@@ -59,7 +71,7 @@ class Decoder(nn.ModuleList):
         for block, features in zip(self, zip(*encodings, strict=True), strict=True):
             x = block(sum(features[1:], features[0] if x is None else x + features[0]))
         assert x is not None
-        return x
+        return as_planes(x)
 
 
 @full_precision
@@ -74,7 +86,7 @@ def _candidates(channels: Tensor) -> tuple[Tensor, Tensor]:
 
 def _fuse(logits: Tensor, m1: Tensor, m2: Tensor) -> tuple[Tensor, Tensor]:
     """The candidates mixed by their chances (the paper's m4), and the soft mask."""
-    background, first, second = logits.float().softmax(1).split(1, dim=1)
+    background, first, second = logits.softmax(1).split(1, dim=1)
     return unit_planes(first * m1 + second * m2), 1 - background.detach()
 
 

@@ -4,24 +4,24 @@ from typing import Literal
 
 import roma
 import torch
-from torch import Tensor
 from torch.nn import functional as F
 
 from phspd.body.model import Body
-from phspd.learning.body_heads import BodyHead, BodyLayer, PoseNetwork, RotationForm, facing_camera
-from phspd.learning.network import Batch, Frozen, Network, full_precision
-from phspd.learning.pinhole import place, project
+from phspd.learning.body_heads import (
+    BodyHead,
+    BodyLayer,
+    PoseNetwork,
+    RotationForm,
+    UsualPlace,
+    facing_camera,
+)
+from phspd.learning.network import Batch, Frozen, Network
+from phspd.learning.pinhole import project
 from phspd.learning.resnet import ResNet
 
 Extra = Literal["normal", "mask", "image"]
 _EXTRA_PLANES = {"normal": 3, "mask": 1, "image": 0}
 _SIZE = 256
-
-
-@full_precision
-def pelvis_at(offset: Tensor, K: Tensor, size: int) -> Tensor:
-    """`offset` metres from the middle of the crop, at the depth where the crop is 2 m wide."""
-    return place(K.new_tensor([[1.0, 0, 0]]), K, size) + offset
 
 
 def perspective_losses(outputs: Batch, batch: Batch, form: RotationForm) -> Batch:
@@ -58,10 +58,11 @@ class Polar2Shape(PoseNetwork):
         self.extra, self.first = extra, first and Frozen(first)
         self.trunk = ResNet(50, channels + _EXTRA_PLANES[extra], width)
         self.head = BodyHead(self.trunk.features, form, betas=min(body.num_betas, 10))
-        self.body = BodyLayer(body)
+        self.body, self.usual = BodyLayer(body), UsualPlace()
 
     def prepare(self, sample: Batch, count: int) -> None:
         self.head.start_at(sample["rotations"])
+        self.usual.fit(sample)
 
     def forward(self, batch: Batch) -> Batch:
         planes, size = batch["image"], batch["image"].shape[-1]
@@ -76,7 +77,7 @@ class Polar2Shape(PoseNetwork):
         features = self.trunk(planes)
         offset, rotations, betas = self.head(features)
         kept = {name: outputs[name] for name in ("normals", "mask") if name in outputs}
-        body = self.body(betas, rotations, pelvis_at(offset, batch["K"], size))
+        body = self.body(betas, rotations, self.usual(batch["K"], size) + offset)
         return kept | body | {"features": features}
 
     def losses(self, outputs: Batch, batch: Batch) -> Batch:

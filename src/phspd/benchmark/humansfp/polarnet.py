@@ -1,6 +1,7 @@
 """polarnet: normals, pose and shape from one network, with the body found by geometry."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import torch
@@ -15,7 +16,8 @@ from phspd.learning.inverse_kinematics import rotations_reaching
 from phspd.learning.network import Batch
 from phspd.learning.schedule import Schedule
 
-_SCHEDULE = Schedule(3e-3, 16, epochs=30, decay="cosine", optimizer="AdamW", weight_decay=0.05)
+_SCHEDULE = Schedule(0.01, 16, epochs=30, decay="cosine", optimizer="Muon", weight_decay=0.05)
+_FINE_TUNING = replace(_SCHEDULE, learning_rate=2e-3, optimizer="AdamW")
 _GAIN_SPREAD = 0.01
 _MOST_CONTRAST = 0.3
 
@@ -36,7 +38,8 @@ class PolarNet(RefiningMethod):
     def stages(self) -> list[Stage]:
         self.network = PolarNetwork(self.run.body, self.width, self.options["pretrained"])
         truth: tuple[Task, ...] = ("normals", "pose")
-        return [Stage("polarnet", self.network, _SCHEDULE, truth, augment=augment_sensor)]
+        schedule = _FINE_TUNING if self.options["pretrained"] else _SCHEDULE
+        return [Stage("polarnet", self.network, schedule, truth, augment=augment_sensor)]
 
     def infer(self, batch: Batch) -> Batch:
         outputs, body = self.network(batch), self.network.body

@@ -7,10 +7,10 @@ from torch.nn import functional as F
 
 from phspd.body.model import Body
 from phspd.geometry.mesh import unit
-from phspd.learning.blocks import conv_block, mlp, scaled
+from phspd.learning.blocks import conv_block, mlp, pooled, scaled
 from phspd.learning.body_heads import BodyLayer, centred
 from phspd.learning.inverse_kinematics import world_rotations
-from phspd.learning.network import Batch, Network, full_precision
+from phspd.learning.network import Batch, Network, as_planes, full_precision
 from phspd.learning.normal_losses import (
     lengths,
     mean_angle_deg,
@@ -107,12 +107,12 @@ class PolarNetwork(Network):
             if level == 0:
                 for_joints, skip = self.for_joints(x), skip + self.detail(planes)
             x = self.merge[level](F.interpolate(self.narrow[level](x), scale_factor=2) + skip)
-        surface = self.surface(x).float()
+        surface = as_planes(self.surface(x))
         return {
             "normals": surface[:, :3] - pixel_rays(K, size),
             "mask_logits": surface[:, 3:],
             "mask": surface[:, 3:].sigmoid(),
-            **self._skeleton(self.heatmaps(for_joints), for_joints, maps[-1].mean((2, 3)), K),
+            **self._skeleton(self.heatmaps(for_joints), for_joints, pooled(maps[-1]), K),
         }
 
     @full_precision
@@ -152,7 +152,7 @@ class PolarNetwork(Network):
         # The chord grows as the angle does, where a cosine would barely mind small errors.
         chord = lengths(unit_planes(outputs["normals"]) - truth)
         return {
-            "normals": 8 * mean_where_known(chord, truth),
+            "normals": 16 * mean_where_known(chord, truth),
             "mask": 2 * F.binary_cross_entropy_with_logits(outputs["mask_logits"], batch["mask"]),
             "heatmaps": -(wanted * heatmaps.flatten(2).log_softmax(2)).sum(2).mean(),
             "pixels": 20 * ((outputs["pixels"] - pixels) / size).norm(dim=2).mean(),

@@ -72,6 +72,7 @@ class LearnedMethod(Method):
     """Zero stands for the method's own value. Extend these with `{**LearnedMethod.defaults}`."""
     choices: ClassVar[Mapping[str, Sequence[str]]] = {}
     """The values that each text option may take."""
+    presets: ClassVar[Mapping[str, Preset]] = PRESETS
     paper_size: int = 256
     size: int
     """The side of a crop. It is set before `stages` is called."""
@@ -79,7 +80,7 @@ class LearnedMethod(Method):
     def __init__(self, run: Run):
         super().__init__(run)
         self.options = run.options
-        for name, allowed in {"preset": PRESETS, **self.choices}.items():
+        for name, allowed in {"preset": self.presets, **self.choices}.items():
             if self.options[name] not in allowed:
                 raise PhspdError(
                     f"The option {name} cannot be '{self.options[name]}'. "
@@ -90,7 +91,7 @@ class LearnedMethod(Method):
                 raise PhspdError(f"The option {name} cannot be {value}. Give zero or more.")
         if self.options["size"] % SIZE_STEP or self.options["size"] > LARGEST_SIZE:
             raise PhspdError(f"Give a size that {SIZE_STEP} divides, up to {LARGEST_SIZE}.")
-        self.width = PRESETS[self.options["preset"]].width
+        self.width = self.presets[self.options["preset"]].width
         self.device = choose_device(run.gpu)
 
     @abstractmethod
@@ -158,7 +159,7 @@ class LearnedMethod(Method):
 
     def _natural_size(self, frames: Dataset) -> int:
         """The published size, but no more than the preset allows or the images hold."""
-        size = min(self.paper_size, PRESETS[self.options["preset"]].largest_size)
+        size = min(self.paper_size, self.presets[self.options["preset"]].largest_size)
         for row in np.flatnonzero(frames.index[f"has_{self.view}"])[:1]:
             camera = view_of(frames[row], self.view).camera
             size = min(size, math.ceil(max(camera.width, camera.height) / SIZE_STEP) * SIZE_STEP)

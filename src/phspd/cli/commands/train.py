@@ -43,7 +43,7 @@ def train(
         ),
     ] = 1,
     nodes: Annotated[int, typer.Option(min=1, help="Machines, under torchrun or Slurm.")] = 1,
-    precision: Annotated[Precision, typer.Option(help="`auto` is bf16 on a GPU.")] = "auto",
+    precision: Annotated[Precision, typer.Option(help="`auto` is bf16 where it is fast.")] = "auto",
 ) -> None:
     """Train a method. With no budget it follows its published schedule."""
     if minutes is not None and not 0 < minutes < float("inf"):
