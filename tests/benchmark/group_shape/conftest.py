@@ -1,6 +1,6 @@
 import pytest
 
-from phspd.benchmark.group_shape import methods
+from phspd.benchmark.group_shape import methods, wardrobe
 from phspd.benchmark.runs import train_method
 from tests.benchmark.micro import micro_dataset
 
@@ -12,6 +12,7 @@ def train(tmp_path_factory):
         with pytest.MonkeyPatch.context() as patch:
             patch.setattr(methods, "_DRAWN_POSES", 64)
             patch.setattr(methods, "_VALIDATION_PEOPLE", 32)
+            patch.setattr(wardrobe, "_OUTFITS", 2)
             train_method(
                 "group-shape", micro_dataset(), folder, steps=3, options=options, gpu=False
             )

@@ -93,3 +93,13 @@ def test_it_learns_the_waists_of_people_it_has_not_met(photographer):
         found, _ = explained(*group, network.loadings, waist)
     true = unseen["betas"] @ waist.T
     assert (found - true).std() < 0.85 * true.std()
+
+
+def test_the_chords_are_those_that_stored_runs_learned_from():
+    keypoints, mask = np.random.RandomState(0).uniform(20, 108, (17, 2)), np.zeros((128, 128), bool)
+    rows, columns = np.indices(mask.shape)
+    for x, y in keypoints:
+        mask |= np.hypot(columns - x, rows - y) < 11
+    values = read_chords(mask[None], keypoints[None])["chords"][0].numpy()
+    assert len(values) == 730
+    assert values @ np.cos(np.arange(730)) == pytest.approx(-15.544, abs=0.01)

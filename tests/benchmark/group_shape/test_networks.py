@@ -23,7 +23,7 @@ def untrained(name, folder, **options):
     kind = find_method(name)
     method = kind(Run(folder, {**kind.defaults, "preset": "tiny", **options}, gpu=False))
     method.size = 64
-    method.photographer = Photographer(method.run.body, POSES, 128)
+    method.photographer = Photographer(method.run.body, POSES, 128, clothes=0)
     torch.manual_seed(0)
     (stage,) = method.stages()
     method.networks = {stage.name: stage.network}
@@ -77,7 +77,9 @@ def test_a_group_shares_the_mean_shape_and_keeps_its_poses(name, tmp_path):
 
 def test_the_posters_network_trains_and_combines(train):
     method, _ = open_run(train(preset="tiny"), {"group": 2})
-    first, second = method.predict(Photographer(method.run.body, POSES, 128).shoot([0], 2)[0])
+    first, second = method.predict(
+        Photographer(method.run.body, POSES, 128, clothes=0).shoot([0], 2)[0]
+    )
     assert first.readings is None and first.shape_variance.shape == (10,)
     assert len(method.correction.shared) == 10
     np.testing.assert_array_equal(first.betas, second.betas)

@@ -4,6 +4,7 @@ import roma
 import torch
 from torch.utils.data import default_collate
 
+from phspd.benchmark.group_shape.coarse import coarse_body
 from phspd.benchmark.group_shape.examples import DrawnCrops
 from phspd.benchmark.group_shape.occlusion import lie_on, occlude
 from phspd.benchmark.group_shape.proxy import as_proxy, proxy_planes
@@ -15,7 +16,6 @@ from phspd.body.girths import measure_vertices
 from phspd.body.loading import load_body
 from phspd.geometry.raster import render_depth
 from phspd.learning.pinhole import project
-from phspd.simulation.person import make_person
 from phspd.storage.openpose import COCO_17_NAMES
 
 
@@ -47,20 +47,18 @@ def test_filling_gives_what_the_rasteriser_does_even_beyond_the_image(photograph
         assert (mask != (render_depth(picture.camera, mesh, faces.numpy()) > 0)).sum() <= 2
 
 
-def test_the_drawn_clothes_span_the_studios():
-    body, rng = load_body(), np.random.default_rng(0)
+def test_an_outfit_adds_as_much_to_any_mesh_of_the_body():
+    body, coarse = load_body(), coarse_body(load_body(), 2048)
 
-    def added(naked, dressed):
-        sizes = (list(measure_vertices(body, v).values())[:6] for v in (naked, dressed))
-        return np.diff([*sizes], axis=0).mean()
+    def added(wearer, looseness):
+        clothes = Wardrobe(wearer, looseness).choose(np.random.default_rng(0))
+        bare = wearer.mesh.template.numpy()
+        sizes = (measure_vertices(wearer, each)["chest"] for each in (bare, bare + clothes.offsets))
+        return np.diff([*sizes]).item()
 
-    studio, wardrobe, bare = [], Wardrobe(body, 1.0), body.mesh.template.numpy()
-    for thickness in (0.005, 0.02):
-        at_rest = make_person(0, thickness, 0).pose(np.zeros((1, 24, 3)), np.zeros((1, 3)), [0])
-        studio.append(added(at_rest.naked[0], at_rest.clothed[0]))
-    gaps = (torch.from_numpy(wardrobe.choose(rng).gaps).float() for _ in range(30))
-    drawn = [added(bare, body.rest_vertices(torch.zeros(1), each).numpy()) for each in gaps]
-    assert min(drawn) < studio[0] < np.median(drawn) < studio[1] < max(drawn)
+    assert added(body, 0) == 0 and 0.01 < added(body, 1) < 0.3
+    assert added(coarse, 1) == pytest.approx(added(body, 1), abs=0.01)
+    assert added(body, 2) > 1.7 * added(body, 1)
 
 
 def test_heatmaps_peak_at_the_keypoints_and_missing_ones_are_blank(photographer):

@@ -20,7 +20,7 @@ from phspd.learning.pinhole import project, rays_through
 GROUP = 4
 _SUBGROUPS = slice(0, 1), slice(1, 2), slice(2, 4), slice(0, 4)
 _READINGS, _SHARED_ERRORS = 16, 8
-_WIDTH, _BONE_WIDTH = 160, 16
+_WIDTH, _BONE_WIDTH = 128, 16
 _LOG_PRECISIONS = (-8.0, 6.0)
 _SCORED_BETAS = 6
 _LEAST_VARIANCE = 1e-3

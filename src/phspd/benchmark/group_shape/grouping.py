@@ -134,10 +134,8 @@ class UncertainMethod(GroupMethod):
         return outputs["betas"].new_tensor(shape.betas)
 
     def prediction(self, outputs: Batch, observation: Observation, crop: Camera) -> Estimate:
-        return Estimate(
-            **vars(super().prediction(outputs, observation, crop)),
-            **{name: outputs[name].numpy() for name in _UNCERTAINTY if name in outputs},
-        )
+        doubts = {name: outputs[name].numpy() for name in _UNCERTAINTY if name in outputs}
+        return Estimate(**vars(super().prediction(outputs, observation, crop)) | doubts)
 
 
 def predict_each(method: Method, observations: Sequence[Observation]) -> list[Prediction]:

@@ -35,11 +35,12 @@ _DRAWN_POSES = 32_000
 _MOST_DRAWN_PIXELS = 384
 _SPREADS = (0.5, 3.0)
 
-_CHORD_SCHEDULE = Schedule(3e-3, 128, epochs=1, decay="cosine", optimizer="Muon", weight_decay=0.1)
-_CHORD_PIXELS = 128
-_USES_OF_A_PERSON = 6
-"""Drawing a person costs about as much as learning from them this often."""
-_PEOPLE_A_SECOND = 800
+_CHORD_SCHEDULE = Schedule(5e-3, 128, epochs=1, decay="cosine", optimizer="Muon", weight_decay=0.2)
+_CHORD_STEPS, _CHORD_PIXELS = 4500, 128
+_USES_OF_A_PERSON = 3
+"""With twice as many, the network learns people by heart."""
+_LEARNING_SHARE, _PEOPLE_A_SECOND = 0.4, 1200
+"""Of a budget in minutes, the rest goes to drawing this many people for each second of learning."""
 _MOST_HELD_PEOPLE = 400_000
 """At about 10 kB each."""
 
@@ -145,11 +146,13 @@ class GroupShape(ProxyMethod, UncertainMethod):
             yield hidden, truth["betas"][0].numpy()
 
     def _lesson(self, stage: Stage, training: Training, share: float) -> Lesson:
-        """For chords, people are drawn beforehand, in about half of any minutes that are given."""
-        lesson = super()._lesson(stage, training, share)
+        """For chords, all the people are drawn beforehand."""
         if not isinstance(stage.network, ChordNetwork):
-            return lesson
-        steps, seconds = lesson.budget.steps, lesson.budget.seconds / 2
+            return super()._lesson(stage, training, share)
+        if training.steps is None and training.minutes is None:
+            training = replace(training, steps=_CHORD_STEPS)
+        lesson = super()._lesson(stage, training, share)
+        steps, seconds = lesson.budget.steps, _LEARNING_SHARE * lesson.budget.seconds
         wanted = steps * lesson.schedule.batch_size / _USES_OF_A_PERSON, seconds * _PEOPLE_A_SECOND
         count = math.ceil(min(*wanted, _MOST_HELD_PEOPLE))
         return replace(

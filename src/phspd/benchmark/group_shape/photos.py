@@ -11,8 +11,10 @@ from phspd.benchmark.group_shape.detector import detect_person
 from phspd.benchmark.group_shape.occlusion import lie_on
 from phspd.benchmark.group_shape.proxy import Picture, found_keypoints, make_picture
 from phspd.benchmark.image_prediction import observe_image
+from phspd.benchmark.mask_files import read_person_mask
 from phspd.benchmark.method import Method, Observation
 from phspd.errors import PhspdError
+from phspd.files import require_exists
 from phspd.geometry.camera import Camera, nominal_intrinsics
 from phspd.storage.frame_files import files_with_suffix, visible_names
 from phspd.storage.images import IMAGE_SUFFIXES, read_image
@@ -22,7 +24,6 @@ from phspd.text import folded
 _LONGEST_SIDE = 1024
 _MASK_STEM = re.compile(r"(.+)[._ -]mask", re.IGNORECASE)
 _KEYPOINTS_STEM = re.compile(r"(.+?)(?:[._ -]keypoints)?", re.IGNORECASE)
-_MOST_GREY = 0.3
 _FEWEST_KEYPOINTS = 2
 
 
@@ -30,8 +31,7 @@ def list_photos(paths: Sequence[Path]) -> list[Path]:
     """The images among files and in folders, without their masks."""
     files = []
     for path in paths:
-        if not path.exists():
-            raise PhspdError(f"There is no {path}. Check the path.")
+        require_exists(path)
         if not path.is_dir() and path.suffix.lower() not in (*IMAGE_SUFFIXES, ".json"):
             raise PhspdError(f"{path} is not an image. Save it as {', '.join(IMAGE_SUFFIXES)}.")
         files += [path / name for name in sorted(visible_names(path))] if path.is_dir() else [path]
@@ -53,7 +53,7 @@ def read_photo(method: Method, path: Path) -> Observation:
         return observe_image(method, [path], mask=mask_file)
 
     image = read_image(path, upright=True)
-    mask = None if mask_file is None else _read_mask(mask_file, image.shape[:2])
+    mask = None if mask_file is None else read_person_mask(mask_file, image.shape[:2])
     people = None if keypoints_file is None else _read_people(keypoints_file)
     if mask is None or (people is None and needs_keypoints):
         detected = _detect(path, image)
@@ -99,21 +99,6 @@ def _read_people(path: Path) -> np.ndarray:
     """One picture may show too little to tell OpenPose's layouts apart, so its neighbours help."""
     layout = detect_layout(files_with_suffix(path.parent, ".json"))
     return found_keypoints(read_openpose(path, layout))
-
-
-def _read_mask(path: Path, shape: tuple[int, ...]) -> np.ndarray:
-    values = read_image(path, upright=True).max(axis=2)
-    if values.shape != shape:
-        raise PhspdError(
-            f"{path} is {values.shape[1]}x{values.shape[0]}, and its photograph is "
-            f"{shape[1]}x{shape[0]}. Save the mask at the photograph's size, the same way up."
-        )
-    top = int(values.max())
-    mask, grey = values > top / 2, (values > 0.15 * top) & (values < 0.85 * top)
-    is_background = mask[[0, 0, -1, -1], [0, -1, 0, -1]].all()
-    if not mask.any() or is_background or grey.sum() > _MOST_GREY * mask.sum():
-        raise PhspdError(f"{path} is not a mask. Save the person in white on a black background.")
-    return mask
 
 
 def _shrunk(image: np.ndarray, mask: np.ndarray, keypoints: np.ndarray) -> Picture:

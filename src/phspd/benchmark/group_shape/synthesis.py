@@ -85,14 +85,14 @@ class Photographer:
         """
         rngs = [self.rng(number, 0) for number in people]
         betas, swelling, bias = _stacked([self._person(rng) for rng in rngs])
-        gaps, spans = zip(*(self._wardrobe.choose(rng) for rng in rngs), strict=True)
+        clothes, spans = zip(*(self._wardrobe.choose(rng) for rng in rngs), strict=True)
         rotations, pelvis = self.views(rngs, shots)
         betas = betas[:, None]
         rest = self.body.rest_joints(betas)
         skeleton = pose_skeleton(rest, rotations, transl := pelvis - rest[..., 0, :])
         mesh, marks = self._coarse.mesh, self._landmarks
-        outward = (swelling[:, None] + torch.from_numpy(np.array(gaps)))[:, None, :, None]
-        dressed = mesh.posed(mesh.shaped(betas) + outward * self._normals, skeleton).flatten(0, 1)
+        offsets = swelling[:, None, None] * self._normals + torch.from_numpy(np.array(clothes))
+        dressed = mesh.posed(mesh.shaped(betas) + offsets[:, None], skeleton).flatten(0, 1)
         clicked = marks.posed(marks.shaped(betas) + bias[:, None], skeleton).flatten(0, 1)
 
         K, pixels = self._framed(dressed)
@@ -172,7 +172,7 @@ class Photographer:
 
     @cached_property
     def _wardrobe(self) -> Wardrobe:
-        return Wardrobe(self._coarse, self.clothes)
+        return Wardrobe(self._coarse, self.clothes, self.seed)
 
     @cached_property
     def _landmarks(self) -> SkinnedPoints:

@@ -1,35 +1,31 @@
-"""Clothes for drawn bodies: the studio's cuts, without the cost of draping them."""
+"""Clothes for drawn bodies: some hundreds of the studio's outfits, each worn by many people."""
 
 from dataclasses import dataclass
-from functools import cached_property, lru_cache
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
+from scipy.spatial import KDTree
 
 from phspd.body.loading import load_body
 from phspd.body.model import Body
-from phspd.simulation.appearance.fields import ramp, random_waves
-from phspd.simulation.appearance.outfit import (
-    ANKLE_Y,
-    KNEE_Y,
-    SHOULDER_X,
-    WAISTBAND_Y,
-    WRIST_X,
-    Cover,
-    Outfit,
-    random_outfit,
-)
+from phspd.geometry.mesh import unit
+from phspd.simulation.appearance.fields import ramp
+from phspd.simulation.appearance.outfit import KNEE_Y, WAISTBAND_Y
+from phspd.simulation.person import make_person
 
-_OUTFITS = 1024
-_JACKETS, _JACKET_M = 0.08, (0.02, 0.045)
-"""The share of tops that stand off further than any of the studio's, and how far."""
-_UNEVENNESS = 0.2
-_SHOE_M, _SKIRT_FLARE_M = 0.008, (0.005, 0.06)
+_OUTFITS = 256
+_FIRST_SEED = 1 << 33
+"""Far from any seed that a simulated take is likely to use."""
+_BAGGY, _BAGGY_M = 0.1, (0.02, 0.04)
+"""Real jackets stand off further than the studio's usual clothes: how often, and how far."""
+_UNEVENNESS = 0.15
+_SKIRT_FLARE_M = (0.005, 0.06)
 
 
 class Clothes(NamedTuple):
-    gaps: np.ndarray
-    """(V,) metres from the skin, along its normals."""
+    offsets: np.ndarray
+    """(V, 3) metres from the skin at rest."""
     spans: tuple[np.ndarray, ...]
     """Sets of vertices over which one piece of cloth is stretched, as a skirt is over both legs."""
 
@@ -39,50 +35,40 @@ class Wardrobe:
     body: Body
     looseness: float
     """A factor on all gaps."""
+    seed: int = 0
 
     def choose(self, rng: np.random.Generator) -> Clothes:
-        gaps, spans = _cut(self, int(rng.integers(_OUTFITS)))
-        fit = self.body.mesh.weights.numpy() @ rng.lognormal(0, _UNEVENNESS, 24).astype(np.float32)
-        return Clothes(self.looseness * fit * gaps, spans if self.looseness else ())
+        number, fit = int(rng.integers(_OUTFITS)), rng.lognormal(0, _UNEVENNESS, (24, 1))
+        if not self.looseness:
+            return Clothes(np.zeros(self.body.mesh.template.shape, np.float32), ())
+        if number not in self._draped:
+            self._draped[number] = self._drape(_FIRST_SEED + self.seed * _OUTFITS + number)
+        offsets, spans = self._draped[number]
+        factors = self.body.mesh.weights.numpy() @ (self.looseness * fit).astype(np.float32)
+        return Clothes(factors * offsets, spans)
+
+    def _drape(self, seed: int) -> Clothes:
+        rng = np.random.default_rng([seed, 1])
+        person = make_person(seed, rng.uniform(*_BAGGY_M) if rng.random() < _BAGGY else None, 0)
+        at_rest = person.pose(np.zeros((1, 24, 3)), np.zeros((1, 3)), np.zeros(1))
+        offsets = at_rest.clothed[0, self._twins] - at_rest.naked[0, self._twins]
+        if (hem := person.outfit.skirt_y) is None:
+            return Clothes(offsets, ())
+        places = load_body().mesh.template.numpy()[self._twins]
+        y, outward = places[:, 1], unit(places * [1, 0, 1])
+        under = (y < WAISTBAND_Y) & (y > hem)
+        flare = under * rng.uniform(*_SKIRT_FLARE_M) * ramp(y, WAISTBAND_Y, hem)
+        offsets += flare[:, None] * outward
+        bands = under & (y > KNEE_Y - 0.03), under & (y < KNEE_Y + 0.03)
+        return Clothes(offsets, tuple(np.flatnonzero(band) for band in bands if band.any()))
 
     @cached_property
-    def places(self) -> np.ndarray:
-        """(V, 3) where the vertices would lie on the open body, on which outfits are cut."""
-        mesh, moves = self.body.mesh, load_body().joint_template - self.body.joint_template
-        return (mesh.template + mesh.weights @ moves).numpy()
+    def _draped(self) -> dict[int, Clothes]:
+        return {}
 
-
-@lru_cache(maxsize=2 * _OUTFITS)
-def _cut(wardrobe: Wardrobe, number: int) -> Clothes:
-    rng, places = np.random.default_rng(number), wardrobe.places
-    outfit = random_outfit(rng)
-    cover = Cover(*(ramp(inside, -0.012, 0.008) for inside in outfit.cover(places)))
-    gaps = _garments(outfit, cover, places, rng) + cover.shoes * _SHOE_M
-    gaps += cover.hair * (0.002 + outfit.hair_m) * (0.5 + 0.5 * ramp(places[:, 1], 0.38, 0.52))
-    if outfit.skirt_y is None:
-        return Clothes(gaps, ())
-    y = places[:, 1]
-    under = (y < WAISTBAND_Y) & (y > outfit.skirt_y)
-    gaps += under * rng.uniform(*_SKIRT_FLARE_M) * ramp(y, WAISTBAND_Y, outfit.skirt_y)
-    bands = under & (y > KNEE_Y - 0.03), under & (y < KNEE_Y + 0.03)
-    return Clothes(gaps, tuple(np.flatnonzero(band) for band in bands if band.any()))
-
-
-def _garments(
-    outfit: Outfit, cover: Cover, places: np.ndarray, rng: np.random.Generator
-) -> np.ndarray:
-    x, y = np.abs(places[:, 0]), places[:, 1]
-    mean = (outfit.top_looseness + outfit.trouser_looseness) / 2
-    top, trousers = (
-        outfit.thickness_m * each / mean
-        for each in (outfit.top_looseness, outfit.trouser_looseness)
-    )
-    if rng.random() < _JACKETS:
-        top = rng.uniform(*_JACKET_M)
-    # Cloth rests on the shoulders, spans the waist, and stands off more as a limb narrows.
-    resting = ramp(y, 0.2, 0.3) * ramp(x, 0.28, 0.2)
-    waist = ramp(y, -0.26, -0.1) * ramp(y, 0.25, -0.05) * ramp(x, 0.24, 0.18)
-    along_limb = ramp(x, SHOULDER_X, WRIST_X) * (y > 0) + ramp(y, -0.4, ANKLE_Y)
-    ease = 0.55 + rng.uniform(0, 2) * waist + rng.uniform(-0.2, 0.9) * along_limb
-    ease *= (1 - 0.5 * resting) * np.exp(0.2 * random_waves(rng, places, (0.2, 0.6))[0])
-    return (ease * np.maximum(top * cover.top, trousers * cover.trousers)).astype(np.float32)
+    @cached_property
+    def _twins(self) -> np.ndarray:
+        """For each vertex the nearest of the open body, which the studio dresses."""
+        mesh, studios = self.body.mesh, load_body()
+        places = mesh.template + mesh.weights @ (studios.joint_template - self.body.joint_template)
+        return KDTree(studios.mesh.template.numpy()).query(places.numpy())[1]
