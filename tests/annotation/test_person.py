@@ -3,6 +3,7 @@ import numpy as np
 import pytest
 
 from phspd.annotation.evidence.floor import Floor
+from phspd.annotation.evidence.observation import thinned
 from phspd.annotation.evidence.person import find_person
 from phspd.annotation.keypoints.files import FileKeypoints
 from phspd.simulation.props import box, seat
@@ -107,3 +108,15 @@ def test_a_real_loose_coat_is_kept(data):
     for name, depth in depths.items():
         found = find_person(take.rig[name], depth, keypoints, None)
         assert len(found.points) > 0.95 * np.count_nonzero(depth)
+
+
+@pytest.mark.parametrize("step", [2, 3])
+def test_a_thinned_image_gives_the_same_points_but_fewer(step):
+    camera, person = ring()["k0_depth"], figure()
+    depth = depth_of(camera, [FLOOR, *WALLS, person.mesh])
+    whole = find_person(camera, depth, person.keypoints, LEVEL)
+    few = find_person(thinned(camera, step), depth[::step, ::step], person.keypoints, LEVEL)
+    rows, columns = step * few.rows, step * few.columns
+    expected = camera.unproject(np.stack([columns, rows], axis=1), depth[rows, columns])
+    np.testing.assert_allclose(few.points, expected, atol=1e-4)
+    assert len(few.points) * step**2 == pytest.approx(len(whole.points), rel=0.2)

@@ -7,13 +7,14 @@ from hypothesis import strategies as st
 from scipy.spatial import cKDTree
 
 from phspd.body.loading import load_body
+from phspd.body.skeleton import KEYPOINT_NAMES
 from phspd.fitting.equations import Equations
 from phspd.fitting.first_guess import LIMBS, first_guess, limb_keypoints
 from phspd.fitting.mannequin import mannequin_of
-from phspd.fitting.parameters import SIZE
+from phspd.fitting.parameters import SIZE, columns_of
 from phspd.fitting.priors import pose_prior
 from phspd.fitting.timeline import Timeline
-from phspd.fitting.views import PosedSurface, posed_keypoints, skeleton_of
+from phspd.fitting.views import PosedSurface, nearest, posed_keypoints, skeleton_of
 
 CPU = torch.device("cpu")
 
@@ -93,3 +94,32 @@ def test_the_first_guess_lays_each_limb_along_its_keypoints_despite_a_wild_hip()
     )
     errors = (posed_keypoints(figure, skeleton_of(figure, guess)).mT - keypoints).norm(dim=-1)
     assert errors[:, [limb_keypoints(limb)[2] for limb in LIMBS]].mean() < 0.05
+
+
+def test_a_hidden_arm_is_bridged_from_both_sides():
+    figure, poses = some_poses(1)
+    poses = poses.repeat(7, 1)
+    poses[:, 12:15] = poses[:, 21:24] = poses[:, 30:42] = 0
+    poses[:, columns_of(18)[1]] = torch.linspace(-0.4, -2.0, 7)
+    keypoints = posed_keypoints(figure, skeleton_of(figure, poses)).mT.contiguous()
+    confidence, wrist = torch.ones(keypoints.shape[:2]), KEYPOINT_NAMES.index("left_wrist")
+    confidence[1:6, wrist] = 0
+    seen = keypoints * confidence[..., None]
+    guess = first_guess(seen, confidence, figure.rest_keypoints, figure.rest_joints[0])
+    found = posed_keypoints(figure, skeleton_of(figure, guess)).mT
+    assert (found - keypoints)[:, wrist].norm(dim=-1).max() < 0.06
+
+
+def test_the_nearest_candidate_is_the_one_that_a_tree_finds_far_from_the_origin():
+    generator = torch.Generator().manual_seed(2)
+    candidates, points = (40 + torch.rand(1, 3, n, generator=generator) for n in (300, 500))
+    expected = cKDTree(candidates[0].T).query(points[0].T)[1]
+    assert nearest(candidates, points)[0].tolist() == expected.tolist()
+
+
+def test_a_rough_surface_names_its_sites_as_the_fine_one_does():
+    figure, poses = some_poses(2)
+    fine, rough = (PosedSurface.of(figure, skeleton_of(figure, poses), r) for r in (False, True))
+    matches = rough.match(rough.sites + 0.001, rough.sites.mean(-1) + 3)
+    named = fine.sites.gather(2, matches.site[:, None].expand(-1, 3, -1))
+    assert (named - rough.sites).norm(dim=1).quantile(0.4) < 1e-5

@@ -82,6 +82,11 @@ class Assessment:
         return self._mean_by_part(self._point_costs)
 
     @cached_property
+    def view_misfit(self) -> Tensor:
+        """(T, C) the mean cost of each view's points."""
+        return (self._weights * self._point_costs).mean(2)
+
+    @cached_property
     def stray(self) -> Tensor:
         """(T, 24) cells of each part in space that a view saw to be empty, summed over views."""
         parts = self._problem.figure.mannequin.part[:SURFACE_SITES:SITES_PER_CELL]

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import shutil
 from dataclasses import replace
 
 import numpy as np
@@ -135,6 +136,18 @@ def test_a_damaged_image_costs_one_view_and_a_lost_frame_is_rejected(
     assert len(list((tmp_path / "out" / "pictures").glob("*.jpg"))) == 2
 
 
+def test_frames_that_most_cameras_repeat_from_earlier_are_rejected(spare, tmp_path, errors_mm):
+    for frame in (9, 10, 11):
+        for device in ("kinect1", "kinect2"):
+            for old in spare.rglob(f"{device}_*/{frame - 7:06d}*"):
+                shutil.copy(old, old.with_name(f"{frame:06d}{old.name[6:]}"))
+    labels = run(spare, tmp_path / "out").labels
+    wrong = errors_mm(spare, labels).mean(1) > 30
+    assert wrong.any()
+    assert not labels.accepted[wrong].any()
+    assert labels.accepted[:7].all()
+
+
 def test_limbs_are_recovered_from_wrong_keypoints(spare, tmp_path, errors_mm):
     for file in spare.glob("keypoints/*/000007_keypoints.json"):
         content = json.loads(file.read_text())
@@ -198,7 +211,7 @@ def test_the_rendered_dance(data, tmp_path):
     truth = np.load(data / "studio-take.truth.npz")
     assert (
         np.linalg.norm(labels.joints[:, truth["joint_index"]] - truth["joints"], axis=-1).mean()
-        < 0.02
+        < 0.018
     )
 
 

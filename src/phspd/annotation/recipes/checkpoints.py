@@ -13,6 +13,9 @@ from phspd.annotation.recipes.fit import Arrays
 from phspd.storage.arrays import read_arrays, write_arrays
 from phspd.storage.rig_file import rig_to_json
 
+_LAYOUT = 2
+"""Raise it when the arrays in a part change, and older parts are computed again."""
+
 
 class Checkpoints:
     def __init__(self, folder: Path, job: Job, shape: np.ndarray):
@@ -20,7 +23,14 @@ class Checkpoints:
         self._folder, self._problems = folder, job.observer.problems
         self._saved: set[str] = set()
         take = job.take
-        what = [take.path.resolve(), take.name, job.settings, job.keypoints, job.body.identity]
+        what = [
+            _LAYOUT,
+            take.path.resolve(),
+            take.name,
+            job.settings,
+            job.keypoints,
+            job.body.identity,
+        ]
         text = json.dumps([*map(str, what), rig_to_json(take.rig), shape.round(3).tolist()])
         self._key = hashlib.sha256(text.encode() + job.frames.tobytes()).hexdigest()[:16]
 
