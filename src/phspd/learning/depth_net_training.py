@@ -1,6 +1,5 @@
 """Training the depth network: augmentation, the loss and one step, all on one device."""
 
-from collections import defaultdict
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +10,7 @@ from torch.nn import functional as F
 from phspd.body.skeleton import KEYPOINT_NAMES, mirrored_order
 from phspd.learning.depth_crops import CROP_METRES, CROP_PIXELS, REACH_M
 from phspd.learning.depth_net import KEYPOINTS, DepthNet, Prediction
+from phspd.learning.muon import Muon
 
 SAMPLE_PIXELS = 144
 SAMPLE_METRES = 2.8
@@ -106,33 +106,6 @@ def losses(
     return total, torch.stack([mean(miss.norm(dim=-1)), heatmap, presence, tilt]).detach()
 
 
-class _Muon:
-    """Momentum, orthogonalised. torch's own takes no convolutions."""
-
-    def __init__(self, weights: list[Tensor]):
-        alike = defaultdict(list)
-        for weight in weights:
-            alike[weight.shape].append(weight)
-        self.groups = [
-            (group, torch.stack(group).detach().flatten(2) * 0) for group in alike.values()
-        ]
-
-    @torch.no_grad()
-    def step(self, rate: float) -> None:
-        for weights, momentum in self.groups:
-            gradient = torch.stack([weight.grad for weight in weights]).flatten(2)  # type: ignore[misc]
-            x = gradient.lerp(momentum.lerp_(gradient, 0.05), 0.95)
-            tall = x.shape[1] > x.shape[2]
-            x = x.mT if tall else x
-            x = (x / (x.norm(dim=(1, 2), keepdim=True) + 1e-9)).bfloat16()
-            for _ in range(5):
-                gram = x @ x.mT
-                x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
-            updates = (x.mT if tall else x).float() * (0.2 * max(x.shape[1:]) ** 0.5)
-            for weight, update in zip(weights, updates, strict=True):
-                weight -= rate * update.reshape(weight.shape).add(weight, alpha=0.05)
-
-
 class Trainer:
     """Learns from the latest `capacity` samples that it was given."""
 
@@ -150,8 +123,10 @@ class Trainer:
         outer = ("scene", "readout", "heatmaps", "cell_codes", "keypoint_codes")
         named = dict(self.net.named_parameters())
         inner = [name for name in named if named[name].ndim > 1 and not name.startswith(outer)]
-        self._muon = _Muon([named.pop(name) for name in inner])
-        self._adam = torch.optim.Adam(named.values(), betas=(0.9, 0.98), fused=True)
+        self._optimisers = [
+            Muon([named.pop(name) for name in inner], weight_decay=0.05),
+            torch.optim.Adam(named.values(), betas=(0.9, 0.98), fused=True),
+        ]
 
     def add(self, samples: Samples) -> None:
         capacity, device = len(self._store[0]), self.figures.device
@@ -173,7 +148,7 @@ class Trainer:
         self.net.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.net.parameters(), 5.0)
-        self._muon.step(rate)
-        self._adam.param_groups[0]["lr"] = rate
-        self._adam.step()
+        for optimiser in self._optimisers:
+            optimiser.param_groups[0]["lr"] = rate
+            optimiser.step()
         self.figures.lerp_(figures, 0.05)
