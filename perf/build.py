@@ -39,9 +39,7 @@ def template(folder, frames, small=False):
 
 def shrunk(camera):
     factor = 2 if camera.kind == "depth" else 8
-    K = camera.K / [[factor], [factor], [1]]
-    K[:2, 2] += 0.5 / factor - 0.5
-    return replace(camera, width=camera.width // factor, height=camera.height // factor, K=K)
+    return camera.scaled(1 / factor, camera.width // factor, camera.height // factor)
 
 
 def copies(take, takes, count, per_subject=12):

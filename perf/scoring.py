@@ -165,10 +165,7 @@ def p2s_rows(samples):
     contenders = {
         "Open3D loop": (map, open3d_p2s),
         "phspd": (threads.map, our_p2s),
-        "phspd, all 8 metrics": (
-            threads.map,
-            lambda v, c: surface_errors(v, faces, c)["p2s_mm"] / 1000,
-        ),
+        "phspd, all 8 metrics": (threads.map, all_metrics),
     }
     for name, (mapper, p2s) in contenders.items():
         p2s(*pairs[0])

@@ -1,13 +1,13 @@
 """Where work is done: the GPU if there is one, or all the cores. Importing this needs no torch."""
 
+import atexit
+import gc
 import os
 import sys
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
-
-from threadpoolctl import threadpool_limits
 
 from phspd.errors import PhspdError
 
@@ -20,6 +20,12 @@ MAX_THREADS = 16
 def usable_cores() -> int:
     """Those that this process may use: under Slurm or taskset, fewer than the machine has."""
     return len(os.sched_getaffinity(0)) if sys.platform == "linux" else os.cpu_count() or 1
+
+
+def collect_garbage_rarely() -> None:
+    """For a process of phspd's own: going over torch's objects costs a second, in and out."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def choose_device(gpu: bool | None) -> "torch.device":
@@ -40,6 +46,7 @@ def tensor_threads() -> Iterator[ThreadPoolExecutor]:
     Splitting every small operation between cores costs more than it saves.
     """
     import torch
+    from threadpoolctl import threadpool_limits
 
     count = torch.get_num_threads()
     torch.set_num_threads(1)

@@ -55,6 +55,11 @@ def write_text(path: Path, text: str) -> None:
     write_bytes(path, text.encode())
 
 
+def require_exists(path: Path) -> None:
+    if not path.exists():
+        raise PhspdError(f"There is no {path}. Check the path.")
+
+
 def require_size(path: Path, max_bytes: int) -> None:
     if path.stat().st_size > max_bytes:
         raise PhspdError(f"{path} is over {max_bytes >> 20} MB. Check that it is the right file.")

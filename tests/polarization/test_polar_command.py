@@ -110,7 +110,7 @@ def test_the_stored_format_is_unchanged(polar, tmp_path):
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
-        (["absent.png"], "does not exist"),
+        (["absent.png"], "There is no"),
         (["odd.png"], "odd.png: A mosaic"),
         (["colour.png"], "colour picture"),
         (["polar0-45_1.jpg"], "polar90-135_1.jpg"),

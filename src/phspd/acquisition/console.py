@@ -14,14 +14,8 @@ from rich.console import Console
 from rich.live import Live
 
 from phspd.acquisition.action_protocol import Step
-from phspd.acquisition.master import (
-    POLL_S,
-    READY_TIMEOUT_S,
-    Master,
-    RunningTake,
-    require_new_take,
-    set_aside,
-)
+from phspd.acquisition.master import READY_TIMEOUT_S, Master
+from phspd.acquisition.running_take import POLL_S, RunningTake, require_new_take, set_aside
 from phspd.acquisition.status_table import status_table
 from phspd.errors import PhspdError
 from phspd.storage.frame_files import RECORDING_LOG

@@ -22,7 +22,7 @@ from phspd.acquisition.drivers.azure import SUBORDINATE_STEP_US
 from phspd.acquisition.drivers.simulated import MAX_CLIP_FRAMES, SimulatedSettings, clip_row
 from phspd.errors import PhspdError
 from phspd.files import write_text
-from phspd.storage.labels import read_labels, write_labels
+from phspd.storage.labels import TRUTH_FILE, read_labels, write_labels
 from phspd.storage.opening import open_take
 from phspd.storage.recording_log import read_log
 from phspd.storage.rig_file import RIG_FILE, write_rig
@@ -30,7 +30,6 @@ from phspd.storage.rig_file import RIG_FILE, write_rig
 CLIP_FRAMES = 8
 DRIFT_PPM = 400
 DELAY_MS = 20.0
-_TRUTH_FILE = "truth.npz"
 
 
 def find_clip(name: str) -> Path:
@@ -126,9 +125,9 @@ def add_calibration_and_truth(folder: Path, config: RigConfig) -> None:
     clip, plan = open_take(settings.take), read_log(folder).plan
     if clip.rig.calibrated:
         write_rig(folder / RIG_FILE, replace(clip.rig, fps=plan.fps))
-    if (clip.path / _TRUTH_FILE).is_file():
-        truth, frames = read_labels(clip.path / _TRUTH_FILE), np.arange(plan.frames)
+    if (clip.path / TRUTH_FILE).is_file():
+        truth, frames = read_labels(clip.path / TRUTH_FILE), np.arange(plan.frames)
         length = min(len(truth), MAX_CLIP_FRAMES)
         rows = [clip_row(plan.start + frame / plan.fps, clip.rig.fps, length) for frame in frames]
         looped = replace(truth.select(np.array(rows)), frame=frames, time=frames / plan.fps)
-        write_labels(folder / _TRUTH_FILE, looped)
+        write_labels(folder / TRUTH_FILE, looped)

@@ -12,7 +12,7 @@ from phspd.body.skeleton import LIMB_JOINTS
 from phspd.errors import PhspdError
 from phspd.simulation.settings import StudioSettings
 from phspd.simulation.studio import simulate
-from phspd.storage.labels import read_labels
+from phspd.storage.labels import TRUTH_FILE, read_labels
 from phspd.storage.opening import open_take
 
 _MARKER = ".phspd-demo"
@@ -37,7 +37,7 @@ def run_demo(out: Path, frames: int = 30, show_progress: bool = False) -> Demo:
     simulate(take, StudioSettings(action="boxing", frames=frames), show_progress)
     settings = AnnotationSettings(pictures=4)
     annotation = annotate(open_take(take), labels, settings, show_progress)
-    truth = read_labels(take / "truth.npz")
+    truth = read_labels(take / TRUTH_FILE)
     true_joints = truth.joints[np.searchsorted(truth.frame, annotation.labels.frame)]
     errors = np.linalg.norm(annotation.labels.joints - true_joints, axis=-1)
     return Demo(annotation, float(errors[:, LIMB_JOINTS].mean()))

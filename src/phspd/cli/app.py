@@ -10,6 +10,7 @@ from typing import Annotated, NoReturn
 import typer
 
 from phspd.cli import commands
+from phspd.cores import collect_garbage_rarely
 from phspd.errors import PhspdError, manual_page
 from phspd.text import printable
 
@@ -82,6 +83,8 @@ def _arrange_help(app: typer.Typer) -> None:
 
 
 def main(arguments: list[str] | None = None) -> None:
+    if arguments is None:  # otherwise the process is the caller's
+        collect_garbage_rarely()
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A take's name must not fail a batch job whose log cannot spell it.
         sys.stdout.reconfigure(errors="backslashreplace")

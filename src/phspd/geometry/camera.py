@@ -1,6 +1,6 @@
 """A calibrated camera: OpenCV axes and lens model, pixel centres at integers."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar
 
@@ -11,6 +11,7 @@ Array = TypeVar("Array", bound=Any)
 """A numpy array or a torch tensor."""
 TANGENTIAL_STEPS = 4
 """Each step of undistortion cuts the tangential error some fifty times."""
+_RAY_ROWS = 16
 
 
 def transform_points(T_a_b: np.ndarray, points_b: Array) -> Array:
@@ -103,12 +104,21 @@ class Camera:
     @cached_property
     def pixel_rays(self) -> np.ndarray:
         """(height, width, 3) float32 rays of every pixel; times z-depth gives camera points."""
-        grid = np.stack(np.meshgrid(np.arange(self.width), np.arange(self.height)), axis=-1)
-        return self.rays(grid).astype(np.float32)
+        rays = np.empty((self.height, self.width, 3), np.float32)
+        for top in range(0, self.height, _RAY_ROWS):  # few enough to stay in the cache
+            rows = np.arange(top, min(top + _RAY_ROWS, self.height))
+            rays[rows] = self.rays(np.stack(np.meshgrid(np.arange(self.width), rows), axis=-1))
+        return rays
 
     def unproject(self, pixels: np.ndarray, depth: np.ndarray) -> np.ndarray:
         """World points at z-`depth` behind (..., 2) pixels."""
         return transform_points(self.T_world_camera, self.rays(pixels) * depth[..., None])
+
+    def scaled(self, scale: float, width: int, height: int) -> "Camera":
+        """The camera of this image after resizing, which keeps its top left corner in place."""
+        K = self.K * [[scale], [scale], [1]]
+        K[:2, 2] += (scale - 1) / 2
+        return replace(self, K=K, width=width, height=height)
 
     def contains(self, pixels: Array) -> Array:
         x, y = pixels[..., 0], pixels[..., 1]

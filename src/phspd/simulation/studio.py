@@ -26,10 +26,11 @@ from phspd.simulation.rigs import RIG_NAMES, studio_rig, with_infrared
 from phspd.simulation.scene import build_scene, chosen_action
 from phspd.simulation.settings import DEFAULT_SECONDS, MAX_FRAMES, StudioSettings
 from phspd.simulation.stage import find_stage
-from phspd.simulation.truth import TRUTH_FILE, Truth, make_truth, write_truth
+from phspd.simulation.truth import Truth, make_truth, write_truth
 from phspd.storage.events import write_events
 from phspd.storage.folder_take import EVENTS_FILE
 from phspd.storage.folder_writer import FolderTakeWriter
+from phspd.storage.labels import TRUTH_FILE
 from phspd.storage.rig_file import read_rig
 
 MAX_THREADS = 8

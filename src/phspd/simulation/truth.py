@@ -20,10 +20,9 @@ from phspd.simulation.scene import Scene
 from phspd.simulation.settings import StudioSettings
 from phspd.simulation.stage import move_parameters
 from phspd.storage.arrays import read_arrays
-from phspd.storage.labels import Labels, read_labels, write_labels
+from phspd.storage.labels import TRUTH_FILE, Labels, read_labels, write_labels
 from phspd.storage.rig_file import rig_from_json, rig_to_json
 
-TRUTH_FILE = "truth.npz"
 TRUTH_VERSION = 1
 STORED_SURFACES = 8
 _JOINT_BATCH = 1024

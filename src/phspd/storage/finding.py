@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from phspd.errors import PhspdError
+from phspd.files import require_exists
 from phspd.storage.azure_take import azure_takes, is_azure_take
 from phspd.storage.folder_take import has_camera_folder, image_folders
 from phspd.storage.frame_files import RECORDING_LOG, child, files_with_suffix, visible_names
@@ -30,8 +31,7 @@ class FoundTake:
 
 def find_takes(folder: Path) -> list[FoundTake]:
     """Every take in or under `folder`, in order. Damaged takes are listed, and fail when opened."""
-    if not folder.exists():
-        raise PhspdError(f"There is no {folder}. Check the path.")
+    require_exists(folder)
     found = []
     for path, name in _walk(folder, set(), MAX_FOLDER_DEPTH):
         parts = [*path.relative_to(folder).parts, *filter(None, [name])]

@@ -12,6 +12,7 @@ from phspd.storage.arrays import read_arrays, write_arrays
 from phspd.storage.folders import what_it_is
 
 LABELS_FILE = "labels.npz"
+TRUTH_FILE = "truth.npz"
 LABELS_VERSION = 1
 MAX_LABELS_BYTES = 256 << 20
 """Some 400,000 frames, or seven hours."""

@@ -5,6 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from phspd.errors import PhspdError
+from phspd.files import require_exists
 from phspd.geometry.rig import Rig
 from phspd.storage.azure_take import AzureTake, is_azure_take
 from phspd.storage.finding import find_takes, is_folder_take, is_recording
@@ -31,8 +32,7 @@ def open_take(
     place of the take's own, and `devices` keeps only some of the rig.
     """
     path = Path(path)
-    if not path.exists():
-        raise PhspdError(f"There is no {path}. Check the path.")
+    require_exists(path)
     take = _open_layout(path, name, rig)
     if devices is not None:
         take.rig = take.rig.only_devices(devices)

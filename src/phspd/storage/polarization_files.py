@@ -8,12 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from phspd.errors import PhspdError
-from phspd.files import atomic_path
+from phspd.files import require_exists
 from phspd.polarization.fresnel import REFRACTIVE_INDEX, diffuse_zenith
-from phspd.polarization.image import PolarizationImage
+from phspd.polarization.image import PolarizationImage, in_strips
 from phspd.polarization.mosaic import Packing, require_mosaic, unpack_12bit
 from phspd.polarization.normals import diffuse_normals, specular_normals
 from phspd.polarization.stokes import ANGLES_DEG
+from phspd.storage.arrays import write_arrays
 from phspd.storage.images import IMAGE_SUFFIXES, read_image
 from phspd.storage.phspd_images import is_jpeg_pair, read_jpeg_pair
 
@@ -30,8 +31,8 @@ def read_polarization(
     both of a PHSPD JPEG pair; or four angle images, any one of them, or their folder.
     """
     given = [paths] if isinstance(paths, Path) else list(paths)
-    if absent := [path for path in given if not path.exists()]:
-        raise PhspdError(f"{absent[0]} does not exist. Check the path.")
+    for path in given:
+        require_exists(path)
     if len(given) == len({path.name[:6].lower() for path in given if is_jpeg_pair(path)}):
         return read_jpeg_pair(*sorted(given, key=lambda path: path.name.lower()))
     files = _complete(given)
@@ -51,25 +52,25 @@ def write_polarization(
     path: Path, image: PolarizationImage, n: float = REFRACTIVE_INDEX
 ) -> dict[str, np.ndarray]:
     """Write `polarization.npz`, with normals for refractive index `n`. Returns its arrays."""
-    normal_1, normal_2 = diffuse_normals(image.dolp, image.aolp, n)
-    specular_1, specular_2 = specular_normals(image.dolp, image.aolp, n)
+
+    def normals(rows: slice) -> dict[str, np.ndarray]:
+        dolp, aolp = image.dolp[rows], image.aolp[rows]
+        names = "normal_1", "normal_2", "specular_1", "specular_2"
+        candidates = *diffuse_normals(dolp, aolp, n), *specular_normals(dolp, aolp, n)
+        return {"zenith": diffuse_zenith(dolp, n), **dict(zip(names, candidates, strict=True))}
+
     arrays: dict = {
         "version": VERSION,
         "channels": image.channels,
         "stokes": image.stokes,
         "dolp": image.dolp,
         "aolp": image.aolp,
-        "zenith": diffuse_zenith(image.dolp, n),
-        "normal_1": normal_1,
-        "normal_2": normal_2,
-        "specular_1": specular_1,
-        "specular_2": specular_2,
+        **in_strips(normals, len(image.dolp), row_axis=-2),
         "saturated": image.saturated,
         "dark": image.dark,
         "refractive_index": n,
     }
-    with atomic_path(path) as partial:
-        np.savez(partial, **arrays)
+    write_arrays(path, arrays)
     return arrays
 
 

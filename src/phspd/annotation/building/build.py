@@ -17,7 +17,7 @@ from phspd.annotation.building.subjects import SUBJECTS_FILE, Subjects, read_sub
 from phspd.annotation.building.take_job import build_take, finished_pack
 from phspd.annotation.building.workers import Failure, Workers, open_workers
 from phspd.errors import PhspdError
-from phspd.files import read_text
+from phspd.files import read_text, require_exists
 from phspd.progress import progress
 from phspd.storage.dataset import layout
 from phspd.storage.dataset.finishing import finish_dataset
@@ -41,8 +41,7 @@ def build_dataset(
     """
     takes, out = Path(takes).absolute(), Path(out).absolute()
     settings = _with_absolute_paths(settings or BuildSettings())
-    if not takes.exists():
-        raise PhspdError(f"There is no {takes}. Check the path.")
+    require_exists(takes)
     with layout.writing_dataset(out, "build"):
         earlier = _earlier_manifest(out)
         about = _about(settings.about, takes, earlier)
@@ -97,9 +96,10 @@ def _with_absolute_paths(settings: BuildSettings) -> BuildSettings:
     """Workers on other machines start in other folders."""
 
     def absolute(path: Path | None) -> Path | None:
-        if path is not None and not path.exists():
-            raise PhspdError(f"There is no {path}. Check the path.")
-        return path and path.absolute()
+        if path is None:
+            return None
+        require_exists(path)
+        return path.absolute()
 
     given = settings.annotation
     annotation = replace(

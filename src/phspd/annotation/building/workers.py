@@ -17,7 +17,7 @@ from multiprocessing.connection import Connection, wait
 from typing import Any, TypeVar
 
 from phspd.annotation.building.settings import Compute
-from phspd.cores import usable_cores
+from phspd.cores import collect_garbage_rarely, usable_cores
 from phspd.errors import PhspdError, import_extra
 
 MOST_DEFAULT_WORKERS = 16
@@ -139,6 +139,7 @@ class _LocalWorkers(Workers):
 def _serve(pipe: Connection, threads: int) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the parent decides
     threading.Thread(target=_end_with_parent, daemon=True).start()
+    collect_garbage_rarely()
     os.environ.setdefault("OMP_NUM_THREADS", str(threads))
     os.environ.setdefault("OPENCV_FOR_THREADS_NUM", "1")
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

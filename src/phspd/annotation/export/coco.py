@@ -3,7 +3,6 @@
 import json
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -121,8 +120,5 @@ def _person(
 
 
 def _resized(camera: Camera, scale: float) -> Camera:
-    K = camera.K.copy()
-    K[:2] *= scale
-    K[:2, 2] += (scale - 1) / 2
     width, height = (int(np.ceil(scale * side)) for side in (camera.width, camera.height))
-    return replace(camera, K=K, width=width, height=height)
+    return camera.scaled(scale, width, height)

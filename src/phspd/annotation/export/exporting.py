@@ -12,14 +12,14 @@ from phspd.storage.dataset.layout import TAKES_FOLDER, is_dataset, labels_folder
 from phspd.storage.dataset.records import read_manifest
 from phspd.storage.decisions import DECISIONS_FILE
 from phspd.storage.frame_files import visible_names
-from phspd.storage.labels import LABELS_FILE
+from phspd.storage.labels import LABELS_FILE, TRUTH_FILE
 from phspd.storage.rig_file import RIG_FILE
 from phspd.storage.take import choose_name
 from phspd.storage.take_metadata import METADATA_FILE
 
 _IRREPLACEABLE = (
     LABELS_FILE,
-    "truth.npz",
+    TRUTH_FILE,
     RIG_FILE,
     ANNOTATION_FILE,
     METADATA_FILE,

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from phspd.annotation.building.state import STATE_FILE, TakeState
 from phspd.errors import PhspdError
+from phspd.files import require_exists
 from phspd.storage.dataset.layout import is_dataset, labels_folders
 from phspd.storage.frame_files import visible_names
 from phspd.storage.labels import LABELS_FILE
@@ -25,8 +26,7 @@ class FoundLabels(NamedTuple):
 
 def find_labels(root: Path) -> list[FoundLabels]:
     """`root` is a labels folder, a built dataset, or a folder with any of those below it."""
-    if not root.exists():
-        raise PhspdError(f"There is no {root}. Check the path.")
+    require_exists(root)
     if found := [_named(folder, root) for folder in _walk(root, set(), MAX_FOLDER_DEPTH)]:
         return found
     if is_dataset(root):

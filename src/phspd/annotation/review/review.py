@@ -15,6 +15,7 @@ from phspd.annotation.review.finding import find_labels, moved_take
 from phspd.annotation.review.scene import Scene
 from phspd.annotation.review.verdicts import DOUBTFUL, Verdicts, read_quality, read_verdicts
 from phspd.errors import PhspdError
+from phspd.files import require_exists
 from phspd.progress import progress
 from phspd.storage.annotation_record import read_annotation_record
 from phspd.storage.decisions import Decisions, decide, read_decisions
@@ -43,8 +44,7 @@ class Review:
 
     def __init__(self, path: Path, options: ReviewOptions, pool: Executor):
         for given in filter(None, (options.takes, options.rig, options.body, options.normals)):
-            if not given.exists():
-                raise PhspdError(f"There is no {given}. Check the path.")
+            require_exists(given)
         self._root = path.parent if path.name == LABELS_FILE and path.is_file() else path
         self.found = find_labels(self._root)
         if options.take_name and len(self.found) > 1:

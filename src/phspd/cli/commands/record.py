@@ -65,8 +65,9 @@ def record(
     from phspd.acquisition.action_protocol import protocol_steps
     from phspd.acquisition.config import read_config
     from phspd.acquisition.console import Operator, TakeOptions
-    from phspd.acquisition.master import Master, require_new_take
+    from phspd.acquisition.master import Master
     from phspd.acquisition.preview import serve_preview
+    from phspd.acquisition.running_take import require_new_take
 
     if (config is None) == (simulate is None):
         raise PhspdError("Give either the rig's TOML file or --simulate v1|v2.")

@@ -100,6 +100,6 @@ def _for_size(camera: Camera, recorded: Camera) -> Camera:
         shift = np.multiply(crop, scale) - new_crop
     elif size != size_from_centre(camera.K) or not np.allclose(size, wanted, rtol=0.15):
         return camera
-    K = camera.K * [[scale], [scale], [1]]
-    K[:2, 2] += shift + (scale - 1) / 2
+    K = camera.scaled(scale, *wanted).K
+    K[:2, 2] += shift
     return replace(camera, width=wanted[0], height=wanted[1], K=K)

@@ -9,7 +9,7 @@ import cv2
 import numpy as np
 
 from phspd.errors import PhspdError
-from phspd.files import read_text
+from phspd.files import read_text, require_exists
 from phspd.geometry.rig import Rig
 from phspd.storage.azure_calibration import azure_cameras
 from phspd.storage.calibration_formats.anipose import read_toml
@@ -52,8 +52,7 @@ def read_azure_rig(path: Path) -> Rig:
 def _reader(path: Path) -> Callable[[], dict[str, Any]]:
     if path.suffix.lower() == ".toml" and not path.is_dir():
         return partial(read_toml, path)
-    if not path.exists():
-        raise PhspdError(f"There is no {path}. Check the path.")
+    require_exists(path)
     folder = path if path.is_dir() else path.parent
     kinect = child(folder, COLOR_FILE).exists()
     if child(folder, INTRINSICS_FILE).exists() and not (kinect and path.name.startswith("calib_")):
