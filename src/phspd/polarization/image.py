@@ -1,6 +1,6 @@
 """Everything that one polarization image gives."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import cached_property
@@ -99,6 +99,22 @@ def analyse(
     with ThreadPoolExecutor(max(1, min(cv2.getNumThreads(), 8))) as pool:
         list(pool.map(fill_strip, range(0, len(counts), STRIP_ROWS)))
     return PolarizationImage(channels, stokes, dolp, aolp, counts, white)
+
+
+def in_strips(
+    compute: Callable[[slice], dict[str, np.ndarray]], height: int, row_axis: int
+) -> dict[str, np.ndarray]:
+    """Join the images that `compute` makes of a few rows at a time, sparing large temporaries."""
+    whole: dict[str, np.ndarray] = {}
+    for top in range(0, height, STRIP_ROWS // 2):
+        rows = slice(top, top + STRIP_ROWS // 2)
+        for name, strip in compute(rows).items():
+            if name not in whole:
+                shape = list(strip.shape)
+                shape[row_axis] = height
+                whole[name] = np.empty(shape, strip.dtype)
+            np.moveaxis(whole[name], row_axis, 0)[rows] = np.moveaxis(strip, row_axis, 0)
+    return whole
 
 
 def _derived(channels: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

@@ -1,9 +1,11 @@
 """The usual pictures of polarization, as (H, W, 3) uint8 RGB."""
 
+from functools import partial
+
 import cv2
 import numpy as np
 
-from phspd.polarization.image import PolarizationImage
+from phspd.polarization.image import PolarizationImage, in_strips
 
 DOLP_RANGE = 0.4
 """The top of the colour scale: about the most that diffuse reflection gives."""
@@ -27,22 +29,30 @@ def draw_normals(normals: np.ndarray) -> np.ndarray:
 
     A zero vector, which means no data, is black.
     """
-    colours = (normals * np.array([1, -1, -1], np.float32) + 1) / 2
-    return _to_bytes(colours * normals.any(axis=-1, keepdims=True))
+
+    def draw(rows: slice) -> dict[str, np.ndarray]:
+        colours = (normals[rows] * np.array([1, -1, -1], np.float32) + 1) / 2
+        return {"normals": _to_bytes(colours * normals[rows].any(axis=-1, keepdims=True))}
+
+    return in_strips(draw, len(normals), row_axis=0)["normals"]
 
 
 def draw_image(image: PolarizationImage) -> dict[str, np.ndarray]:
     """By name: intensity, dolp, aolp, aolp_dolp (bright where polarized) and exposure."""
-    grey = _to_bytes((image.stokes[0].clip(0) / 2) ** (1 / 2.2))
+    return in_strips(partial(_draw_rows, image), len(image.dolp), row_axis=0)
+
+
+def _draw_rows(image: PolarizationImage, rows: slice) -> dict[str, np.ndarray]:
+    dolp, aolp, dark = image.dolp[rows], image.aolp[rows], image.dark[rows]
+    grey = _to_bytes((image.stokes[0, rows].clip(0) / 2) ** (1 / 2.2))
     intensity = cv2.cvtColor(grey, cv2.COLOR_GRAY2RGB)
     exposure = intensity.copy()
-    exposure[image.saturated], exposure[image.dark] = (255, 0, 0), (0, 0, 255)
-    strength = np.sqrt(image.dolp / DOLP_RANGE).clip(0, 1) * ~image.dark
+    exposure[image.saturated[rows]], exposure[dark] = (255, 0, 0), (0, 0, 255)
     return {
         "intensity": intensity,
-        "dolp": draw_dolp(image.dolp),
-        "aolp": draw_aolp(image.aolp),
-        "aolp_dolp": draw_aolp(image.aolp, strength),
+        "dolp": draw_dolp(dolp),
+        "aolp": draw_aolp(aolp),
+        "aolp_dolp": draw_aolp(aolp, np.sqrt(dolp / DOLP_RANGE).clip(0, 1) * ~dark),
         "exposure": exposure,
     }
 

@@ -17,6 +17,7 @@ LUMINANCE = np.array([0.299, 0.587, 0.114], np.float32)
 
 # For skin, cloth, hair, shoes and the room: infrared reflectance of black, and its rise to white.
 _INFRARED = np.array([(0.35, 0.3), (0.15, 0.6), (0.035, 0.6), (0.04, 0.7), (0.06, 0.9)], np.float32)
+_STRIP_ROWS = 32
 _PATTERN_CELLS = 16
 _PATTERN_CELL_M = (0.61, 0.17)
 
@@ -105,8 +106,11 @@ class View:
         light = self._raster.interpolate(lit)
         if any(part.patterned for part in self._parts):
             patterned = np.array([*(part.patterned for part in self._parts), False])
-            pattern = self._ambience.pattern_at(self._raster.interpolate(self._mesh.vertices))
-            np.multiply(light, pattern, out=light, where=patterned[self._part_index][..., None])
+            points = self._raster.interpolate(self._mesh.vertices)
+            for rows in (slice(at, at + _STRIP_ROWS) for at in range(0, len(light), _STRIP_ROWS)):
+                where = patterned[self._part_index[rows]][..., None]
+                pattern = self._ambience.pattern_at(points[rows])
+                np.multiply(light[rows], pattern, out=light[rows], where=where)
         for mask, colour in self._textures:
             light[mask] *= colour
         return light
