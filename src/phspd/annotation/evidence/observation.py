@@ -45,7 +45,7 @@ class Observation:
 
     def thinned(self, steps: dict[str, int]) -> "Observation":
         """With each view's image as its `thinned` camera would have taken it."""
-        depths = [
+        depths: list[DepthFrame] = [
             {name: depth[:: steps[name], :: steps[name]].copy() for name, depth in frame.items()}
             for frame in self.depths
         ]
