@@ -8,7 +8,7 @@ from torch.utils.data import default_collate
 from phspd.baselines.clothed_examples import ClothedExample, augment_clothed
 from phspd.baselines.clothed_method import from_cube, sample_at, to_cube
 from phspd.baselines.depthhuman import depth_sheet, follow_normals
-from phspd.baselines.implicit import level_surface, occupancy_grid
+from phspd.baselines.implicit import level_surface, occupancy_grid, slimmed
 from phspd.benchmark.clothed.truth import clothed_surface
 from phspd.benchmark.learned.crops import crop_camera
 from phspd.benchmark.metrics.nearest import NearestSearch
@@ -46,16 +46,16 @@ def distances(method, samples, predictions):
 @pytest.mark.parametrize(
     ("name", "steps", "options"),
     [
-        ("pifu", 80, {}),
-        ("pifuhd", 70, {"rate": 2e-3}),
-        ("pamir", 40, {"fitting_steps": 3}),
+        ("pifu", 60, {}),
+        ("pifuhd", 50, {}),
+        ("pamir", 35, {"fitting_steps": 3}),
         ("depthhuman", 30, {}),
-        ("hmd", 30, {"frames": 2, "rate": 3e-3}),
+        ("hmd", 30, {"frames": 2, "rate": 3e-3, "optimizer": "Adam"}),
     ],
 )
 def test_one_body_is_learned(name, steps, options, tmp_path):
-    errors = distances(*overfit(name, tmp_path, steps, **{"rate": 5e-3, "frames": 1, **options}))
-    assert max(errors) < 1.5 * PIXEL_M
+    errors = distances(*overfit(name, tmp_path, steps, **{"frames": 1, **options}))
+    assert max(errors) < 1.1 * PIXEL_M
 
 
 def test_maps_and_points_still_agree_after_augmentation():
@@ -90,6 +90,12 @@ def test_a_field_becomes_its_own_surface_facing_outward():
     assert np.abs(np.linalg.norm(spokes, axis=1) - 0.4).max() < 0.003
     assert ((face_area_normals(vertices, faces) * spokes[faces[:, 0]]).sum(1) >= 0).all()
     assert sum(asked) < 96**3 / 5
+
+
+@pytest.mark.parametrize(("radius", "chance"), [(0.25, 1 / 2), (0.5, 1 / 3)])
+def test_only_a_swollen_field_has_its_odds_halved(radius, chance):
+    field = slimmed(lambda places: radius - places.norm(dim=-1)[None], "cpu")
+    assert field(torch.tensor([[[radius, 0, 0]]])).sigmoid() == pytest.approx(chance)
 
 
 @pytest.mark.parametrize("logit", [-200.0, 200.0, float("nan")])

@@ -18,9 +18,15 @@ def stack_count(published: int, width: float) -> int:
     return max(round(published * width), 1)
 
 
+class _GroupNorm(nn.GroupNorm):
+    def forward(self, x: Tensor) -> Tensor:
+        """A processor does it twice as fast in 32 bits as in 16."""
+        return super().forward(x.float()).to(x.dtype)
+
+
 def _norm(channels: int) -> nn.Sequential:
     groups = max(channels // _CHANNELS_PER_GROUP, 1) if channels % _CHANNELS_PER_GROUP == 0 else 1
-    return nn.Sequential(nn.GroupNorm(groups, channels), nn.ReLU())
+    return nn.Sequential(_GroupNorm(groups, channels), nn.ReLU())
 
 
 class _Residual(nn.Module):

@@ -1,5 +1,6 @@
 """The family of PIFu, PIFuHD and PaMIR: occupancy from pixel-aligned features, and its surface."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from itertools import pairwise
 from typing import Any
@@ -25,6 +26,10 @@ MOST_CELLS = 512
 _FIRST_CELLS = (32, 64)
 _POINTS_AT_ONCE, _CELLS_AT_ONCE = 8192, 1 << 26
 _DRAWS_PER_EXAMPLE = 8
+_INSIDE_ODDS = 2
+"""About how much training favours points inside, by drawing as many of them as of the others."""
+_PROBE_CELLS, _SWOLLEN_SHARE = 20, 0.02
+"""A standing person fills about a hundredth of the cube."""
 _LEAST_PIECE = 0.05
 """Of the largest piece's volume."""
 
@@ -48,13 +53,14 @@ class PointClassifier(nn.Module):
         later = (nn.Linear(a + inputs, b) for a, b in pairwise([*self.widths, 1]))
         self.layers = nn.ModuleList([nn.Linear(inputs, self.widths[0]), *later])
 
-    def forward(self, features: Tensor, stop: int | None = None) -> Tensor:
-        """(..., 1) logits, or what the first `stop` layers give."""
-        first, *later = list(self.layers)[:stop]
-        x = first(features)
+    def forward(self, features: Tensor) -> list[Tensor]:
+        """What each layer gives. The last is (..., 1) logits."""
+        first, *later = self.layers
+        given = [first(features)]
+        features = features.to(given[0].dtype)
         for layer in later:
-            x = layer(torch.cat([F.leaky_relu(x), features.to(x.dtype)], dim=-1))
-        return x
+            given.append(layer(torch.cat([F.leaky_relu(given[-1]), features], dim=-1)))
+        return given
 
 
 class OccupancyNetwork(ScaleFreeNetwork):
@@ -104,6 +110,7 @@ class ImplicitMethod(ClothedMethod):
     def infer(self, batch: Batch) -> Batch:
         network: Any = list(self.networks.values())[-1]
         fields, distances = network.reconstruct(batch)
+        fields = (slimmed(field, self.device) for field in fields)
         volumes = [occupancy_grid(field, self.cells, self.device).cpu() for field in fields]
         return {"volume": torch.stack(volumes), "distance": distances}
 
@@ -112,6 +119,15 @@ class ImplicitMethod(ClothedMethod):
         K = torch.tensor(crop.K, dtype=torch.float32)
         vertices = from_cube(torch.from_numpy(places), K, self.size, outputs["distance"])
         return Prediction(mesh=Mesh(vertices.numpy(), faces))
+
+
+def slimmed(field: Field, device: torch.device) -> Field:
+    """An unsure field swells, so its bias is taken out. A sure one would only lose thin limbs."""
+    steps = (2 * torch.arange(_PROBE_CELLS, device=device) + 1) / _PROBE_CELLS - 1
+    logits = field(torch.cartesian_prod(steps, steps, steps)[None])[-1]
+    if (logits > 0).float().mean() < _SWOLLEN_SHARE:
+        return field
+    return lambda places: field(places) - math.log(_INSIDE_ODDS)
 
 
 def occupancy_grid(field: Field, cells: int, device: torch.device) -> Tensor:

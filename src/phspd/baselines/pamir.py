@@ -105,7 +105,7 @@ class PamirNetwork(OccupancyNetwork):
         def logits(places: Tensor) -> Tensor:
             body = sample_at(volume, places)
             features = [torch.cat([sample_at(maps, places), body], dim=-1) for maps in stacks]
-            return self.classifier(torch.stack(features))[..., 0]
+            return self.classifier(torch.stack(features))[-1][..., 0]
 
         return logits
 

@@ -1,9 +1,9 @@
 """PIFu (Saito et al., 2019) and PIFuHD (Saito et al., 2020)."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
 from phspd.baselines.clothed_method import clothed_stage, sample_at
@@ -41,11 +41,11 @@ class PifuNetwork(OccupancyNetwork):
 
     def field(self, batch: Batch) -> Field:
         stacks = self.supervised(self.encoder(self.inputs(batch)))
-        return lambda places: torch.stack([self.classify(maps, places)[..., 0] for maps in stacks])
+        return lambda places: torch.stack([self.classify(m, places)[-1] for m in stacks])[..., 0]
 
-    def classify(self, maps: Tensor, places: Tensor, stop: int | None = None) -> Tensor:
+    def classify(self, maps: Tensor, places: Tensor) -> list[Tensor]:
         features = torch.cat([sample_at(maps, places), _DEPTH_GAIN * places[..., 2:]], dim=-1)
-        return self.classifier(features, stop)
+        return self.classifier(features)
 
 
 class _BothSides(Network):
@@ -59,8 +59,9 @@ class _BothSides(Network):
         return {"sides": self.net(2 * _halved(batch["image"]) - 1)}
 
     def losses(self, outputs: Batch, batch: Batch) -> Batch:
+        """Squared: most pixels are background, so an L1 loss settles on zero everywhere."""
         truth = torch.cat([batch["normals"], batch["back_normals"]], dim=1)
-        return {"normals": F.l1_loss(outputs["sides"], _halved(truth))}
+        return {"normals": F.mse_loss(outputs["sides"], _halved(truth))}
 
 
 class _Balanced(OccupancyNetwork):
@@ -83,6 +84,10 @@ class _Coarse(_Balanced, PifuNetwork):
 class _Fine(_Balanced):
     """It has no depth of its own: the coarse level's features say where a point is."""
 
+    coarse_share: Tensor
+    """It learns a change to the coarse level's answer, and so starts as good as that."""
+    if_not_stored: ClassVar = {"coarse_share": 0.0}
+
     def __init__(self, coarse: _Coarse, width: float, size: int):
         super().__init__(width)
         self.coarse = Frozen(coarse)
@@ -90,6 +95,9 @@ class _Fine(_Balanced):
         self.encoder = StackedHourglass(9, _FINE_FEATURES, scaled(128, width), 1, 2, stride)
         inputs = coarse.classifier.widths[_SHARED_LAYER - 1] + _FINE_FEATURES
         self.classifier = PointClassifier(inputs, HIDDEN[1:], width)
+        for parameter in self.classifier.layers[-1].parameters():
+            nn.init.zeros_(parameter)
+        self.register_buffer("coarse_share", torch.ones(()))
 
     def field(self, batch: Batch) -> Field:
         coarse: Any = self.coarse.network
@@ -102,8 +110,10 @@ class _Fine(_Balanced):
 
         def logits(places: Tensor) -> Tensor:
             with torch.no_grad():
-                shared = F.leaky_relu(coarse.classify(rough, places, _SHARED_LAYER))
-            return self.classifier(torch.cat([sample_at(fine, places), shared], -1))[None, ..., 0]
+                layers = coarse.classify(rough, places)
+            shared = F.leaky_relu(layers[_SHARED_LAYER - 1])
+            change = self.classifier(torch.cat([sample_at(fine, places), shared], dim=-1))[-1]
+            return (self.coarse_share * layers[-1] + change)[None, ..., 0]
 
         return logits
 

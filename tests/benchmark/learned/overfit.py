@@ -15,7 +15,7 @@ from phspd.storage.dataset.reader import Dataset
 from tests.benchmark.micro import micro_dataset
 
 
-def overfit(name, folder, steps=40, rate=3e-3, frames=2, **options):
+def overfit(name, folder, steps, rate=0.02, frames=2, optimizer="Muon", **options):
     """The loaded method, the samples that it learned, and its predictions of them."""
     kind = find_method(name)
     method = kind(Run(folder, {**kind.defaults, "preset": "tiny", **options}, gpu=False))
@@ -27,14 +27,12 @@ def overfit(name, folder, steps=40, rate=3e-3, frames=2, **options):
             if isinstance(part, torch.nn.Dropout):
                 part.p = 0
         examples = method.examples(stage, chosen)
-        weights, schedule = (
-            folder / f"{stage.name}.safetensors",
-            Schedule(rate, frames, 1, "cosine"),
-        )
+        weights = folder / f"{stage.name}.safetensors"
+        schedule = Schedule(rate, frames, 1, "cosine", optimizer)
         lesson = Lesson(
             stage.network, examples, [], schedule, Budget(steps), weights, details={"size": 64}
         )
-        fit(lesson, torch.device("cpu"), Hardware())
+        fit(lesson, torch.device("cpu"), Hardware(precision="32"))
         _settle_batch_norms(stage.network, default_collate(list(examples)))
         save_weights(weights, stage.network, lesson.details)
     method.load()

@@ -1,4 +1,7 @@
-"""Each method learns two frames, through its saved weights and its own `predict`."""
+"""Each method learns two frames, through its saved weights and its own `predict`.
+
+The bars are well below what any method reaches on frames that it has not seen.
+"""
 
 import numpy as np
 import pytest
@@ -24,7 +27,7 @@ def joint_error(method, samples, predictions):
     true = np.array([label_in_view(sample, method.view).joints for sample in samples])
     parameters = [[torch.tensor(v) for v in (p.betas, p.pose, p.transl)] for p in predictions]
     found = np.array([method.run.body.skeleton(*each).joints.numpy() for each in parameters])
-    assert np.abs(found[:, 0] - true[:, 0]).max() < 0.6
+    assert np.abs(found[:, 0] - true[:, 0]).max() < 0.3
     true, found = (joints - joints[:, :1] for joints in (true, found))
     return (
         np.linalg.norm(found - true, axis=2).mean()
@@ -36,16 +39,15 @@ def joint_error(method, samples, predictions):
     ("name", "options"),
     [
         ("humansfp-normal", {}),
-        ("humansfp1-normal", {"steps": 70, "rate": 0.03}),
-        ("no-prior", {"steps": 160}),
+        ("humansfp1-normal", {}),
+        ("no-prior", {}),
         ("color", {}),
-        ("deepsfp", {"network": "stand-in", "steps": 70, "rate": 0.03}),
-        ("deepsfp", {"steps": 70, "rate": 0.005}),
+        ("deepsfp", {"network": "stand-in"}),
+        ("deepsfp", {}),
     ],
 )
 def test_normals_are_learned(name, options, tmp_path):
-    settings = {"steps": 110, "rate": 0.008} | options
-    assert normal_error(*overfit(name, tmp_path, **settings)) < 0.7
+    assert normal_error(*overfit(name, tmp_path, steps=70, rate=0.025, **options)) < 0.35
 
 
 @pytest.mark.parametrize(
@@ -60,14 +62,14 @@ def test_normals_are_learned(name, options, tmp_path):
     ],
 )
 def test_bodies_are_learned(name, options, tmp_path):
-    settings = {"steps": 100, "rate": 1.5e-3} | options
-    assert joint_error(*overfit(name, tmp_path, **settings)) < 0.6
+    learned = overfit(name, tmp_path, steps=90, rate=1.5e-3, optimizer="Adam", **options)
+    assert joint_error(*learned) < 0.12
 
 
 def test_polarnet_learns_both_and_dresses_the_body(tmp_path):
-    method, samples, predictions = learned = overfit("polarnet", tmp_path, steps=60)
-    assert normal_error(*learned) < 0.5
-    assert joint_error(*learned) < 0.5
+    method, samples, predictions = learned = overfit("polarnet", tmp_path, steps=50)
+    assert normal_error(*learned) < 0.22
+    assert joint_error(*learned) < 0.12
     assert len(predictions[0].mesh.faces) > len(method.run.body.faces)
     sees_person = np.linalg.norm(predictions[0].normals, axis=2) > 0.5
     assert (sees_person == samples[0].polarization.mask).mean() > 0.93
