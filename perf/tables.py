@@ -8,6 +8,7 @@ the intervals and the paired tests.
 """
 
 import argparse
+import math
 import shutil
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -23,10 +24,12 @@ from phspd.benchmark.registry import find_method
 from phspd.benchmark.result import read_result, write_result
 from phspd.benchmark.runs import train_method
 from phspd.benchmark.scoring.score import score_submission
+from phspd.benchmark.splits import split_takes, subject_name
 from phspd.benchmark.tasks import METRICS, ranked_metric
 from phspd.errors import PhspdError
 from phspd.files import read_json, write_json, write_text
 from phspd.learning.schedule import Hardware
+from phspd.storage.dataset.reader import Dataset
 
 
 class Row(NamedTuple):
@@ -38,7 +41,8 @@ class Row(NamedTuple):
 
 
 NORMALS, POSE, SURFACE = ("normals",), ("pose",), ("surface",)
-ROWS = {
+_RIVALS = "depthhuman", "pifu", "pifuhd", "hmd", "pamir"
+PLAIN_ROWS = {
     "constant": Row("constant", NORMALS + POSE),
     "heightfp": Row("heightfp", NORMALS),
     "deepsfp": Row("deepsfp", NORMALS),
@@ -58,19 +62,29 @@ ROWS = {
     },
     "polarnet": Row("polarnet", NORMALS + POSE),
     "constant-surface": Row("constant", SURFACE),
-    **{name: Row(name, SURFACE) for name in ("depthhuman", "pifu", "pifuhd", "hmd", "pamir")},
+    **{name: Row(name, SURFACE) for name in _RIVALS},
     "humansfp-initial": Row("humansfp", SURFACE, refine="none"),
     "humansfp-paper-energy": Row("humansfp", SURFACE, refine="paper"),
     "humansfp-refined": Row("humansfp", SURFACE, refine="detail"),
     "polarnet-initial": Row("polarnet", SURFACE, refine="none"),
     "polarnet-refined": Row("polarnet", SURFACE, refine="detail"),
 }
-QUICK_RATES = {
-    "deepsfp": {"lr": 3e-3},
-    **dict.fromkeys(("humansfp-normal", "humansfp1-normal", "no-prior", "color"), {"lr": 1e-2}),  # noqa: RUF024
-    **dict.fromkeys(("humansfp", "humansfp1", "humansfp-color"), {"normal_lr": 1e-2}),  # noqa: RUF024
+PRETRAINING_ROWS = {
+    method + suffix: Row(method, tasks, {"preset": "paper", "size": 64, "batch": 16} | options)
+    for method, tasks, rate in (("hmr", POSE, 3e-4), ("polarnet", NORMALS + POSE, 2e-3))
+    for suffix, options in (("-wide", {}), ("-pretrained", {"pretrained": True, "lr": rate}))
 }
-"""Where a few hundred steps at the tiny preset validated better than with the method's own rate."""
+"""At full width, which pretrained weights need. They download, so they run only when named."""
+ROWS = PLAIN_ROWS | PRETRAINING_ROWS
+_POLAR2NORMALS = "humansfp-normal", "humansfp1-normal", "no-prior", "color", "deepsfp-stand-in"
+QUICK = {
+    "deepsfp": {"lr": 3e-3, "batch": 8},
+    **dict.fromkeys(_POLAR2NORMALS, {"lr": 7e-3, "batch": 8}),  # noqa: RUF024
+    **dict.fromkeys(("humansfp", "humansfp1", "humansfp-color"), {"normal_lr": 7e-3}),  # noqa: RUF024
+    **dict.fromkeys(_RIVALS, {"batch": 8}),  # noqa: RUF024
+    "polarnet": {"lr": 0.02, "batch": 8, "size": 128},
+}
+"""For a minute at the tiny preset, from trials of a few hundred steps on validation subjects."""
 COLUMNS = {
     "normals": ("mae_deg", "median_deg"),
     "pose": ("mpjpe_mm", "pel_mpjpe_mm", "pa_mpjpe_mm", "pck"),
@@ -87,9 +101,8 @@ def make_row(arguments, name):
     _share_the_machine(arguments)
     kind, runs = find_method(row.method), [Path(row.method)]
     shared = {"preset": arguments.preset, "batch": arguments.batch, "size": arguments.size}
-    options = {key: value for key, value in shared.items() if key in kind.defaults} | row.options
-    if arguments.quick_rates:
-        options |= QUICK_RATES.get(row.method, {})
+    options = {key: value for key, value in shared.items() if key in kind.defaults}
+    options |= (QUICK.get(name, QUICK.get(row.method, {})) if arguments.quick else {}) | row.options
     if "refine" in kind.defaults:
         options["refine"] = "none"
     if kind.learns():
@@ -112,8 +125,9 @@ def make_row(arguments, name):
 
     def score(run, part):
         out, changes = folder / f"{run.name}-{part}", {"refine": row.refine} if row.refine else {}
-        predict_dataset(run, arguments.dataset, out, part=part, name=name, options=changes)
-        scored = score_submission(arguments.dataset, out, part=part, tasks=row.tasks)
+        where = {"part": part, "split": _surface_split(arguments) if row.tasks == SURFACE else None}
+        predict_dataset(run, arguments.dataset, out, name=name, options=changes, **where)
+        scored = score_submission(arguments.dataset, out, tasks=row.tasks, **where)
         shutil.rmtree(out)
         return scored
 
@@ -122,6 +136,20 @@ def make_row(arguments, name):
     write_json(folder / "chosen.json", {"run": runs[0].name, "steps": _steps_taken(runs[0])})
     write_result(result, score(runs[0], "test"))
     print(f"{name} is scored", flush=True)
+
+
+def _surface_split(arguments):
+    """The dataset's split with fewer test subjects, since a mesh takes long to make and score."""
+    if not arguments.surface_subjects:
+        return None
+    dataset = Dataset(arguments.dataset)
+    parts = {subject_name(dataset.takes[take]): part for take, part in split_takes(dataset).items()}
+    tested = sorted(subject for subject, part in parts.items() if part == "test")
+    kept = tested[:: math.ceil(len(tested) / arguments.surface_subjects)]
+    parts |= dict.fromkeys(set(tested) - set(kept))
+    rows = [f"{subject},{part or 'unused'}\n" for subject, part in parts.items()]
+    write_text(path := arguments.out / "surface-split.csv", "".join(["subject,part\n", *rows]))
+    return path
 
 
 def _share_the_machine(arguments):
@@ -193,7 +221,10 @@ def main():
     parser.add_argument("--size", type=int, default=0)
     parser.add_argument("--batch", type=int, default=16, help="0 is each method's own")
     parser.add_argument("--rates", nargs="+", type=float, default=[0], help="0 is each one's own")
-    parser.add_argument("--quick-rates", action="store_true", help="for very short budgets")
+    parser.add_argument(
+        "--quick", action="store_true", help="rates, batches and sizes for a minute"
+    )
+    parser.add_argument("--surface-subjects", type=int, help="score meshes on this many at most")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--precision", default="auto", choices=["auto", "32", "bf16"])
     parser.add_argument("--jobs", type=int, default=1, help="methods side by side, on one GPU too")
@@ -201,13 +232,12 @@ def main():
     parser.add_argument("--processor-time", action="store_true", help="count CPU minutes")
     arguments = parser.parse_args()
 
-    chosen = set(arguments.rows or ROWS)
-    names = [name for name, row in ROWS.items() if chosen & {name, *row.tasks}]
-    keys = "dataset", "minutes", "steps", "preset", "size", "batch", "rates", "seed", "precision"
-    setup, stored = (
-        {key: str(getattr(arguments, key)) for key in keys},
-        arguments.out / "setup.json",
-    )
+    chosen = set(arguments.rows or PLAIN_ROWS)
+    names = [name for name, row in PLAIN_ROWS.items() if chosen & {name, *row.tasks}]
+    names += [name for name in PRETRAINING_ROWS if name in chosen]
+    free = "out", "rows", "jobs", "threads"
+    setup = {key: str(value) for key, value in vars(arguments).items() if key not in free}
+    stored = arguments.out / "setup.json"
     if stored.exists() and read_json(stored) != setup:
         parser.error(f"{arguments.out} holds rows of another budget or set-up. Give a new folder.")
     write_json(stored, setup)
