@@ -11,6 +11,7 @@ from phspd.annotation.pictures import draw_overlay
 from phspd.benchmark.clothed.mesh_files import write_mesh
 from phspd.benchmark.clothed.pictures import draw_sides
 from phspd.benchmark.learned.method import on_the_person
+from phspd.benchmark.mask_files import read_person_mask
 from phspd.benchmark.method import Mesh, Method, Observation, Prediction
 from phspd.errors import PhspdError
 from phspd.geometry.camera import Camera, nominal_intrinsics
@@ -50,7 +51,7 @@ def observe_image(
         raise PhspdError("This method needs keypoints beside the image. Use `phspd measure`.")
     if mask is None and "mask" in method.given:
         raise PhspdError("This method needs the person's mask. Give it with --mask FILE.")
-    person = None if mask is None else _read_mask(mask, width, height)
+    person = None if mask is None else read_person_mask(mask, (height, width))
     if box is not None:
         left, top, across, down = box
         if not (0 <= left < left + across <= width and 0 <= top < top + down <= height):
@@ -88,13 +89,3 @@ def predict_image(method: Method, observation: Observation, out: Path) -> Predic
         grey = (255 * observation.channels.mean(axis=0).clip(0, 1)).astype(np.uint8)
         write_image(out / "overlay.png", draw_overlay(observation.camera, grey, *found.mesh))
     return found
-
-
-def _read_mask(path: Path, width: int, height: int) -> np.ndarray:
-    values = np.atleast_3d(read_image(path)).max(axis=2)
-    if values.shape != (height, width) or not values.any():
-        raise PhspdError(
-            f"{path} is not a mask of this image. It must be {width}x{height}, and bright on the "
-            "person."
-        )
-    return values > values.max() / 2
