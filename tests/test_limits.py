@@ -11,6 +11,7 @@ import pytest
 
 from phspd.acquisition.config import read_config
 from phspd.annotation.building.subjects import read_subjects
+from phspd.benchmark.leaderboard.publishing import read_results
 from phspd.benchmark.result import read_result
 from phspd.benchmark.submission import Submission
 from phspd.errors import PhspdError
@@ -38,6 +39,11 @@ def vast_array():
 def long_file(path):
     with path.open("wb") as file:
         file.truncate(300 << 20)
+
+
+def longer_than_its_kind(path):
+    with path.open("wb") as file:
+        file.truncate(40 << 20)
 
 
 def vast_archive(path):
@@ -87,13 +93,14 @@ def assert_refused_unread(name, read):
         ("subjects.csv", long_file, read_subjects),
         ("0_keypoints.json", long_file, read_openpose),
         ("dance.bvh", long_file, read_bvh),
-        ("result.json", long_file, read_result),
+        ("result.json", longer_than_its_kind, read_result),
+        ("other.json", longer_than_its_kind, lambda path: read_results([path.parent])),
         ("labels.npz", vast_archive, read_labels),
         ("amass.npz", vast_archive, read_amass),
         ("packed.npz", packed_zeros, read_labels),
         ("timestamps.csv", many_rows, read_timestamps),
         ("crowd.bvh", many_joints, read_bvh),
-        ("submission.json", long_file, Submission),
+        ("submission.json", longer_than_its_kind, Submission),
         ("0.png", vast_image, read_image),
     ],
 )

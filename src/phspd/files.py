@@ -114,11 +114,13 @@ def read_versioned_json(
     return content
 
 
-def read_typed_json(path: Path, kind: type[Record], supported: int, remedy: str) -> Record:
+def read_typed_json(
+    path: Path, kind: type[Record], supported: int, remedy: str, max_bytes: int = MAX_TEXT_BYTES
+) -> Record:
     """A versioned file as a msgspec structure. `remedy` ends the message if it does not fit."""
     import msgspec  # `phspd info` does without it
 
     try:
-        return msgspec.convert(read_versioned_json(path, supported), kind, strict=False)
+        return msgspec.convert(read_versioned_json(path, supported, max_bytes), kind, strict=False)
     except msgspec.ValidationError as error:
         raise PhspdError(f"{path} is not valid ({error}). {remedy}") from error

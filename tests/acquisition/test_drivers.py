@@ -216,9 +216,9 @@ def test_an_event_cameras_grey_frames_and_its_unplugging(monkeypatch):
 @pytest.mark.parametrize(
     ("kind", "module", "remedy"),
     [
-        (AzureSettings, "pyk4a", r"\.\[azure\]"),
-        (Kinect2Settings, "pylibfreenect2", r"\.\[kinect2\]"),
-        (InivationSettings, "dv_processing", r"\.\[events\]"),
+        (AzureSettings, "pyk4a", r"phspd\[azure\]"),
+        (Kinect2Settings, "pylibfreenect2", r"phspd\[kinect2\]"),
+        (InivationSettings, "dv_processing", r"phspd\[events\]"),
         (FlirSettings, "PySpin", "Spinnaker SDK"),
     ],
 )

@@ -46,6 +46,7 @@ def test_grouped_and_full_width_digits_are_numbers(tmp_path, cell):
         ('frame,time\n0,"1,234"\n', "line 2: time '1,234' could be thousands"),
         ("frame;time\n0;1.23,5\n", "not a number"),
         ("frame;time\n0;1.234.5\n", "not a number"),
+        ("frame;time\n0;10²\n", "not a number"),
         ("frame;time\n0;12 34\n", "not a number"),
         ("frame;time\n0;1000 ms\n", "not a number"),
         ("frame,time\n0,inf\n", "not a number"),
@@ -71,7 +72,7 @@ def test_text_comes_back_and_never_runs_as_a_formula(tmp_path_factory, text):
 
 
 CELLS = st.sampled_from(
-    ["0", "7", "1.000", "-1", "2.5", " 3 ", '"4"', "nan", "inf", "", "1_0", "5,5"]
+    ["0", "7", "1.000", "-1", "2.5", " 3 ", '"4"', "nan", "inf", "", "9" * 30, "5,5"]
 )
 
 

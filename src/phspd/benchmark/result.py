@@ -12,6 +12,7 @@ from phspd.files import write_bytes
 from phspd.storage.dataset.records import record_bytes
 
 RESULT_VERSION = 1
+MAX_RESULT_BYTES = 32 << 20
 Value = Annotated[float, Meta(ge=0, le=1e30)]
 
 
@@ -72,7 +73,7 @@ def require_result_path(path: Path) -> None:
 
 
 def read_result(path: Path) -> Result:
-    result = read_versioned(path, Result, RESULT_VERSION)
+    result = read_versioned(path, Result, RESULT_VERSION, MAX_RESULT_BYTES)
     for task, scored in result.tasks.items():
         parts = (*scored.by_subject.values(), *scored.by_group.values(), *scored.clusters.values())
         stated = [set(result.metrics), set(result.intervals), *(set(p.metrics) for p in parts)]

@@ -12,7 +12,6 @@ from phspd.benchmark.checks import are_finite, frame_numbers, shaped
 from phspd.benchmark.tasks import MEASURES, Given, Task, ViewName
 from phspd.benchmark.versioned import read_versioned
 from phspd.errors import PhspdError, manual_page
-from phspd.files import require_size
 from phspd.storage.arrays import MAX_ARRAY_BYTES, read_arrays
 from phspd.storage.folders import what_it_is
 from phspd.storage.frame_files import visible_names
@@ -136,8 +135,7 @@ def read_header(submission: Path) -> Header:
             f"`phspd predict` wrote, or see {manual_page('benchmark.md')} for the format."
             f"{what_it_is(submission)}"
         )
-    require_size(path, MAX_HEADER_BYTES)
-    return read_versioned(path, Header, SUBMISSION_VERSION)
+    return read_versioned(path, Header, SUBMISSION_VERSION, MAX_HEADER_BYTES)
 
 
 def read_mesh(path: Path) -> Mesh:

@@ -4,6 +4,7 @@ import importlib
 import io
 import pkgutil
 import sys
+import warnings
 from importlib.metadata import version
 from typing import Annotated, NoReturn
 
@@ -85,6 +86,8 @@ def _arrange_help(app: typer.Typer) -> None:
 def main(arguments: list[str] | None = None) -> None:
     if arguments is None:  # otherwise the process is the caller's
         collect_garbage_rarely()
+        # Pillow, which reads images' headers, warns a little below phspd's own limit.
+        warnings.filterwarnings("ignore", "Image size .* decompression bomb")
     if isinstance(sys.stdout, io.TextIOWrapper):
         # A take's name must not fail a batch job whose log cannot spell it.
         sys.stdout.reconfigure(errors="backslashreplace")

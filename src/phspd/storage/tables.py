@@ -21,6 +21,7 @@ MAX_TABLE_BYTES = 32 << 20
 MAX_ROWS = 1 << 20
 """A spreadsheet's own limit."""
 
+_PLAIN_SIGNS = str.maketrans("０１２３４５６７８９．，−\xa0\u2009\u202f", "0123456789.,-   ")
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")
 _THOUSANDS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _NUMBER = re.compile(r"[+-]?(\d+[.,]?\d*|[.,]\d+)(e[+-]?\d+)?", re.ASCII | re.IGNORECASE)
@@ -43,7 +44,7 @@ class Row(NamedTuple):
 
     def number(self, column: str, unit: str = "") -> float:
         """The cell as a finite number, with a decimal point or comma. `unit` may follow it."""
-        cell = folded(self.text(column)).removesuffix(unit).rstrip().replace("−", "-")
+        cell = self.text(column).translate(_PLAIN_SIGNS).lower().removesuffix(unit).rstrip()
         if not _NUMBER.fullmatch(cell) and (grouped := _GROUPED.fullmatch(cell)):
             cell = cell.replace(grouped["mark"], "")
         elif self.delimiter == "," and "," in cell and _THOUSANDS.fullmatch(cell):
@@ -111,15 +112,16 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
 
 
 def _plain_series(path: Path, column: str) -> dict[int, float] | None:
-    """numpy is ten times as fast on a table as programs write it. None for any other."""
+    """numpy is far faster on a table as programs write it. None for any other."""
     lines = _read_lines(path)
     try:
         start, delimiter, header = _find_header(path, lines, ("frame", column))
         if not any(map(str.strip, lines[start:])):
             return {}
         kinds = np.dtype([("", {"frame": "i8", column: "f8"}.get(name, "U1")) for name in header])
-        table = np.loadtxt(lines[start:], kinds, None, delimiter, ndmin=1, quotechar='"')
-    except (ValueError, csv.Error):
+        whole = {header.index("frame"): int}  # before numpy 2.3, 0.5 would be read as 0
+        table = np.loadtxt(lines[start:], kinds, None, delimiter, whole, ndmin=1, quotechar='"')
+    except (ValueError, OverflowError, csv.Error):
         return None
     frames, values = (table[f"f{header.index(name)}"] for name in ("frame", column))
     rising = (np.diff(frames, prepend=-1, append=MAX_FRAME + 1) > 0).all()

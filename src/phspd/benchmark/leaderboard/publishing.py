@@ -7,7 +7,7 @@ from phspd.benchmark.leaderboard import tables
 from phspd.benchmark.leaderboard.page import GENERATOR, leaderboard_page
 from phspd.benchmark.leaderboard.ranking import Board, rank_results
 from phspd.benchmark.leaderboard.reported import REPORTED, REPORTED_NOTE, REPORTED_TITLE
-from phspd.benchmark.result import Result, read_result
+from phspd.benchmark.result import MAX_RESULT_BYTES, Result, read_result
 from phspd.benchmark.tasks import METRICS
 from phspd.errors import PhspdError
 from phspd.files import read_json, read_text, write_text
@@ -73,7 +73,7 @@ def _result_files(path: Path) -> list[Path]:
         return [path]
     folders = [path, *(path / name for name in sorted(visible_names(path)))]
     files = [file for folder in folders for file in files_with_suffix(folder, ".json")]
-    return [file for file in files if _means_to_be_a_result(read_json(file))]
+    return [file for file in files if _means_to_be_a_result(read_json(file, MAX_RESULT_BYTES))]
 
 
 def _means_to_be_a_result(content: object) -> bool:
