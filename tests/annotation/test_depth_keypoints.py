@@ -64,7 +64,7 @@ def test_the_subject_is_followed_past_a_bystander_across_calls(jog):
 def test_low_poses_in_the_second_rig(action):
     rig, depths, truth = film(np.array([29]), rig="v2", action=action, seed=2)
     found = DepthKeypoints(rig).detect(np.array([29]), depths)
-    assert errors(found.fused, truth[:, 0]).max() < 0.15
+    assert errors(found.fused, truth[:, 0]).max() < 0.11
 
 
 def test_rolled_cameras_in_a_world_with_any_up(jog):
@@ -81,7 +81,7 @@ def test_rolled_cameras_in_a_world_with_any_up(jog):
     source = DepthKeypoints(Rig(tuple(map(on_its_side, rig.of_kind("depth")))))
     turned = [{name: np.rot90(depth) for name, depth in frame.items()} for frame in depths[:2]]
     found = source.detect(FRAMES[:2], turned)
-    assert errors(found.fused, transform_points(T_new_old, truth[:2, 0])).mean() < 0.05
+    assert errors(found.fused, transform_points(T_new_old, truth[:2, 0])).mean() < 0.035
     assert source.up[0] > 0.97
 
 
@@ -104,7 +104,7 @@ def test_the_subject_is_found_again_after_missing_and_blank_frames(jog):
     found = DepthKeypoints(rig).detect(np.array([0, 1, 2, 3, 4, 30, 31, 32]), damaged)
     assert found.fused_confidence.any(axis=1).tolist() == [1, 1, 0, 0, 0, 1, 1, 1]
     assert found.confidence[1].any(axis=1).tolist() == [1, 1, 0]
-    assert np.nanmean(errors(found.fused, truth[:, 0])) < 0.045
+    assert np.nanmean(errors(found.fused, truth[:, 0])) < 0.04
 
 
 def test_each_view_finds_the_subject_without_the_cameras_poses(jog):
@@ -141,9 +141,11 @@ def test_a_dance_from_another_renderer(data):
     found = DepthKeypoints(take.rig).detect(take.frames, read(take))
     order = [KEYPOINT_NAMES.index(JOINT_NAMES[joint]) for joint in truth["joint_index"]]
     error = np.linalg.norm(found.fused[:, order] - truth["joints"], axis=-1)
-    # It loses limbs in the cartwheel of the first eleven frames, and must say so.
-    assert error[11:].mean() < 0.05
-    assert (found.fused_confidence[:, order][error > 0.25] < 0.5).all()
+    # The first eleven frames are a standing split, where it can lose a limb but must say so.
+    confidence = found.fused_confidence[:, order]
+    assert error[11:].mean() < 0.04
+    assert np.median(error[:11]) < 0.1
+    assert confidence[error > 0.25].mean() < 0.6 * confidence[error < 0.05].mean()
 
 
 @pytest.mark.parametrize("person", ["person0", "person2", "person4"])
@@ -153,5 +155,5 @@ def test_three_views_of_a_real_person_agree_with_eight_colour_views(data, person
     from_colour = FileKeypoints(take).detect(take.frames, depths).fused
     rig = take.rig.only_devices(["kinect0", "kinect3", "kinect5"])
     apart = errors(DepthKeypoints(rig).detect(take.frames, depths).fused, from_colour)
-    assert apart.mean() < 0.07
-    assert apart.max() < 0.15
+    assert apart.mean() < 0.06
+    assert apart.max() < 0.125

@@ -64,7 +64,7 @@ def test_augmented_labels_stay_on_the_body(samples):
         .unbind(-1)
     )
     under_surface = limbs[..., 2] - crops[torch.arange(len(crops))[:, None], row, column]
-    assert 0.02 < under_surface.median() < 0.09
+    assert 0.02 < under_surface.median() < 0.078
     assert (under_surface > -0.02).float().mean() > 0.8
 
 
@@ -93,6 +93,6 @@ def test_the_shipped_weights_are_small_and_know_their_own_error(samples):
     crops, points, _ = crops_of(samples)
     found = load_depth_net(CPU)(crops)
     error, expected = (found.points - points).norm(dim=-1), found.sigma.norm(dim=-1)
-    assert error.median() < 0.09
+    assert error.median() < 0.078
     assert 0.7 < (error / expected).mean() < 1.4
     assert error[expected < 0.04].mean() < 0.25 * error[expected > 0.1].mean()

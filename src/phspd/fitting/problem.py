@@ -35,6 +35,8 @@ class Step:
     point_scale_m: float = 0.017
     keypoint_scale: float = 2.0
     free_shape: bool = False
+    stretch: float = 1.0
+    """Points match anew as the surface moves, so a step near the end falls short."""
 
 
 @dataclass
@@ -127,6 +129,7 @@ class Problem:
         )
         independent = len(self.table) > len(self.evidence)
         change, shape_change = equations.solve(2 if independent else 10 if step.free_shape else 6)
+        change, shape_change = step.stretch * change, step.stretch * shape_change
         change = change * (_LARGEST_TURN / change.abs().amax(-1, keepdim=True)).clamp(max=1)
         self.factors = equations.factors
         if timing:

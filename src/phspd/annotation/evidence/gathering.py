@@ -28,7 +28,7 @@ _GOLDEN = (5**0.5 - 1) / 2
 # Detectors disagree with the skeleton most about hips.
 _DETECTOR_ERROR_M = np.array([0.05 if "hip" in name else 0.025 for name in KEYPOINT_NAMES])
 _LIFTING_ERROR_M = 0.06
-_TRUST_IN_DEPTH_KEYPOINTS = 0.5
+_TRUST_IN_DEPTH_KEYPOINTS = 0.3
 """They come from the same images as the points, and all views make much the same mistake."""
 
 
