@@ -1,6 +1,6 @@
 """Train the network behind `phspd annotate --keypoints depth`, on nothing but generated renders.
 
-The defaults give as much training as the shipped weights had: about 50 minutes of one core.
+The defaults take about 70 minutes of one core. The shipped weights had nearly two such rounds.
 """
 
 import argparse
@@ -46,7 +46,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--out", type=Path, required=True, help="a .safetensors file")
     parser.add_argument("--start-from", type=Path, help="weights to continue, on fresh samples")
-    parser.add_argument("--steps", type=int, default=19_000)
+    parser.add_argument("--steps", type=int, default=27_000)
     parser.add_argument("--batch", type=int, default=64)
     parser.add_argument("--capacity", type=int, default=60_000, help="samples kept, 42 kB each")
     parser.add_argument("--workers", type=int, default=0, help="processes that render, for a GPU")
