@@ -22,6 +22,7 @@ import roma
 
 from phspd.benchmark.close_up import close_up
 from phspd.benchmark.group_shape.combination import GROUP_SIZES
+from phspd.benchmark.group_shape.detector import detect_person
 from phspd.benchmark.group_shape.grouping import opinions_of, predict_each
 from phspd.benchmark.group_shape.measurements import measure_shape, sizes_of
 from phspd.benchmark.group_shape.measuring import measure_images, open_shape_run
@@ -125,12 +126,12 @@ def print_hidden(method, photographer, count):
     print("\n".join(align_columns(rows)))
 
 
-def print_real(method, folders):
+def print_real(method, folders, photos):
     rows, misses, truths = [["Person", "Source", *MEASURES]], {False: [], True: []}, []
     for folder in folders:
         record = read_json(folder / "annotation.json")
         truths.append(fit := np.array([record["girths_m"][name] for name in MEASURES]))
-        pictures = _pictures_of(record["take"], method.view)
+        pictures = _pictures_of(record["take"], method.view, photos)
         rows.append([record["name"], "depth fit", *(f"{100 * size:.1f}" for size in fit)])
         for known in misses:
             found = measure_images(method, pictures, fit[-1] if known else None).measurements
@@ -149,8 +150,12 @@ def print_real(method, folders):
 
 
 @cache
-def _pictures_of(take, view):
-    return take_pictures(open_take(take), view)
+def _pictures_of(take, view, photos):
+    pictures = take_pictures(open_take(take), view)
+    if not photos:
+        return pictures
+    found = ((name, each, detect_person(each.image)) for name, each in pictures.items())
+    return {name: make_picture(each.camera, each.image, *it) for name, each, it in found if it}
 
 
 def _mean_body_rmse(method, truths):
@@ -165,6 +170,7 @@ def main():
     parser.add_argument("--data", type=Path, nargs="+", required=True)
     parser.add_argument("--people", type=int, default=200)
     parser.add_argument("--clothes", type=float, default=1.0, help="of drawn people")
+    parser.add_argument("--photos", action="store_true", help="find real people by colour alone")
     arguments = parser.parse_args()
     what, data, count = arguments.what, arguments.data, arguments.people
     methods = {run: open_shape_run(run)[0] for run in arguments.runs}
@@ -177,7 +183,7 @@ def main():
     for run, method in methods.items():
         print(f"\n== {run}")
         if what == "real":
-            print_real(method, data)
+            print_real(method, data, arguments.photos)
         elif what == "hidden":
             print_hidden(method, photographer, count)
         else:
