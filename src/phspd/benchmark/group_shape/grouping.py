@@ -134,8 +134,9 @@ class UncertainMethod(GroupMethod):
         return outputs["betas"].new_tensor(shape.betas)
 
     def prediction(self, outputs: Batch, observation: Observation, crop: Camera) -> Estimate:
-        doubts = {name: outputs[name].numpy() for name in _UNCERTAINTY if name in outputs}
-        return Estimate(**vars(super().prediction(outputs, observation, crop)) | doubts)
+        found = vars(super().prediction(outputs, observation, crop)).copy()
+        found.update((name, outputs[name].numpy()) for name in _UNCERTAINTY if name in outputs)
+        return Estimate(**found)
 
 
 def predict_each(method: Method, observations: Sequence[Observation]) -> list[Prediction]:
