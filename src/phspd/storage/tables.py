@@ -119,7 +119,8 @@ def _plain_series(path: Path, column: str) -> dict[int, float] | None:
         if not any(map(str.strip, lines[start:])):
             return {}
         kinds = np.dtype([("", {"frame": "i8", column: "f8"}.get(name, "U1")) for name in header])
-        whole = {header.index("frame"): int}  # before numpy 2.3, 0.5 would be read as 0
+        # Before numpy 2.3, a frame of 0.5 would be read as 0.
+        whole: dict[int | str, type[int]] = {header.index("frame"): int}
         table = np.loadtxt(lines[start:], kinds, None, delimiter, whole, ndmin=1, quotechar='"')
     except (ValueError, OverflowError, csv.Error):
         return None
