@@ -66,7 +66,7 @@ def annotate(
 
         write_json(out / ANNOTATION_FILE, _record(job, fit, girths, problems))
         write_rig(out / "rig.json", take.rig)
-        write_quality(out / QUALITY_FILE, job.frames, fit.per_frame)
+        write_quality(out / QUALITY_FILE, job.frames, fit.per_frame, doubt, reasons)
         extra = {name: fit.per_frame[name] for name in ("frame_betas",) if name in fit.per_frame}
         write_labels(out / LABELS_FILE, labels, **extra)
         Checkpoints.discard(out / ".unfinished")

@@ -103,8 +103,9 @@ def _speeds(joints: np.ndarray) -> np.ndarray:
     return gaussian_filter1d(steps, 2, axis=0)
 
 
-def write_quality(path: Path, frames: np.ndarray, measures: Measures) -> None:
-    doubt, reasons = judge(measures)
+def write_quality(
+    path: Path, frames: np.ndarray, measures: Measures, doubt: np.ndarray, reasons: list[str]
+) -> None:
     columns = {
         "frame": frames.tolist(),
         "accepted": [int(not reason) for reason in reasons],

@@ -30,11 +30,11 @@ class Grid:
     def of(camera: Camera, distance: float, shift: np.ndarray) -> "Grid":
         """For a person `distance` away, with everything drawn `shift` pixels further on."""
         step = max(round(CELL_M * camera.K[0, 0] / distance), 1)
-        K = camera.K.astype(float)
-        K[:2, 2] += shift - (step - 1) / 2
-        K[:2] /= step
         width, height = math.ceil(camera.width / step), math.ceil(camera.height / step)
-        return Grid(camera, replace(camera, width=width, height=height, K=K), step)
+        cells = camera.scaled(1 / step, width, height)
+        K = cells.K.copy()
+        K[:2, 2] += shift / step
+        return Grid(camera, replace(cells, K=K), step)
 
 
 @dataclass(frozen=True)
