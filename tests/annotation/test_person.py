@@ -3,9 +3,9 @@ import numpy as np
 import pytest
 
 from phspd.annotation.evidence.floor import Floor
-from phspd.annotation.evidence.observation import thinned
 from phspd.annotation.evidence.person import find_person
 from phspd.annotation.keypoints.files import FileKeypoints
+from phspd.geometry.camera import thinned
 from phspd.simulation.props import box, seat
 from phspd.storage.opening import open_take
 from tests.annotation.staging import FLOOR, WALLS, depth_of, figure, index_of, ring

@@ -1,7 +1,7 @@
 """A calibrated camera: OpenCV axes and lens model, pixel centres at integers."""
 
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any, Literal, TypeVar
 
 import numpy as np
@@ -156,3 +156,10 @@ class Camera:
         radius, gain = self._radius_table
         found = np.interp(np.sqrt(x * x + y * y), radius * gain, gain)
         return x / found, y / found
+
+
+@lru_cache(maxsize=64)
+def thinned(camera: Camera, step: int) -> Camera:
+    """The camera that would have taken `image[::step, ::step]`."""
+    width, height = (-(-size // step) for size in (camera.width, camera.height))
+    return replace(camera, width=width, height=height, K=camera.K / [[step], [step], [1]])

@@ -6,12 +6,12 @@ import cv2
 import numpy as np
 import torch
 
-from phspd.annotation.evidence.observation import Observation, thinned
+from phspd.annotation.evidence.observation import Observation
 from phspd.annotation.evidence.person import PersonPixels
 from phspd.annotation.keypoints.source import SubjectKeypoints
 from phspd.body.skeleton import KEYPOINT_NAMES
 from phspd.fitting.evidence import Evidence
-from phspd.geometry.camera import Camera, transform_points
+from phspd.geometry.camera import Camera, thinned, transform_points
 from phspd.geometry.mesh import unit
 from phspd.geometry.rig import Rig
 from phspd.storage.take import Take

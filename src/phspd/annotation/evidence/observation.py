@@ -4,7 +4,6 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import Executor, Future
 from dataclasses import dataclass, field, replace
-from functools import lru_cache
 from typing import TypeVar
 
 import numpy as np
@@ -19,13 +18,6 @@ from phspd.storage.take import Take
 CHUNK_FRAMES = 16
 _BORROW_KEYPOINTS_FRAMES = 3
 Result = TypeVar("Result")
-
-
-@lru_cache(maxsize=64)
-def thinned(camera: Camera, step: int) -> Camera:
-    """The camera that would have taken `image[::step, ::step]`."""
-    width, height = (-(-size // step) for size in (camera.width, camera.height))
-    return replace(camera, width=width, height=height, K=camera.K / [[step], [step], [1]])
 
 
 @dataclass(frozen=True)

@@ -1,7 +1,6 @@
 """What one depth image shows of the person, and of things that may hide the person."""
 
-from dataclasses import dataclass, replace
-from functools import lru_cache
+from dataclasses import dataclass
 
 import cv2
 import numpy as np
@@ -9,7 +8,7 @@ from scipy.spatial import cKDTree
 
 from phspd.annotation.evidence.person import PersonPixels, find_person
 from phspd.annotation.normals.moving_body import Instant
-from phspd.geometry.camera import Camera, transform_points
+from phspd.geometry.camera import Camera, thinned, transform_points
 from phspd.geometry.planes import Floor
 
 FINEST_PITCH_M = 0.004
@@ -38,7 +37,7 @@ def view_person(
     distance = float(np.linalg.norm(body.keypoints.mean(0) - camera.position))
     step = max(round(FINEST_PITCH_M * camera.K[0, 0] / max(distance, 0.5)), 1)
     if step > 1:
-        camera, depth = _thinned(camera, step), np.ascontiguousarray(depth[::step, ::step])
+        camera, depth = thinned(camera, step), np.ascontiguousarray(depth[::step, ::step])
     return PersonView(
         camera,
         depth,
@@ -82,9 +81,3 @@ def find_obstacles(view: PersonView, floor: Floor | None) -> np.ndarray:
     points = transform_points(camera.T_world_camera, rays * z[:, None])
     found = np.column_stack([points, z * np.float32(step / camera.K[0, 0])])
     return found if floor is None else found.compress(floor.height_of(points) > 0.08, axis=0)
-
-
-@lru_cache(maxsize=64)
-def _thinned(camera: Camera, step: int) -> Camera:
-    width, height = -(-camera.width // step), -(-camera.height // step)
-    return replace(camera, width=width, height=height, K=camera.K / [[step], [step], [1]])
