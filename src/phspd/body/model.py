@@ -35,6 +35,11 @@ class PosedSkeleton:
         turned = (self.R_world_joint * self.rest_joints[..., None, :]).sum(-1)
         return torch.cat([self.R_world_joint, (self.joints - turned)[..., None]], dim=-1)
 
+    def bends(self) -> Tensor:
+        """(..., 207): what SMPL's pose correctives are linear in."""
+        turns = self.R_parent_joint[..., 1:, :, :]
+        return (turns - torch.eye(3, dtype=turns.dtype, device=turns.device)).flatten(-3)
+
 
 def pose_skeleton(rest_joints: Tensor, R_parent_joint: Tensor, transl: Tensor) -> PosedSkeleton:
     """Forward kinematics: rotate about the shaped pelvis, then translate."""
@@ -49,21 +54,13 @@ def pose_skeleton(rest_joints: Tensor, R_parent_joint: Tensor, transl: Tensor) -
     return PosedSkeleton(joints, R_world_joint, R_parent_joint, rest_joints)
 
 
-def skinning_basis(rest_points: Tensor, weights: Tensor) -> Tensor:
-    """The (96, P) matrix with which skinning one (P, 3) rest shape is a single product."""
-    homogeneous = torch.nn.functional.pad(rest_points, (0, 1), value=1.0)
-    return (weights.T.contiguous()[:, None] * homogeneous.T.contiguous()).flatten(0, 1)
-
-
-def skin_basis(basis: Tensor, transforms: Tensor) -> Tensor:
-    """(..., 3, P) posed points, from a `skinning_basis` and (..., 24, 3, 4) bone transforms."""
-    return transforms.transpose(-3, -2).flatten(-2) @ basis
-
-
 def skin(rest_points: Tensor, weights: Tensor, transforms: Tensor) -> Tensor:
     """Linear blend skinning of (..., P, 3) points by (..., 24, 3, 4) bone transforms."""
     if rest_points.ndim == 2:
-        return skin_basis(skinning_basis(rest_points, weights), transforms).mT
+        # One rest shape is skinned by a single product.
+        homogeneous = torch.nn.functional.pad(rest_points, (0, 1), value=1.0)
+        basis = (weights.T.contiguous()[:, None] * homogeneous.T.contiguous()).flatten(0, 1)
+        return (transforms.transpose(-3, -2).flatten(-2) @ basis).mT
     # Points run along the last axis, where the products vectorise.
     by_joint = weights.T.contiguous()
     *turns, posed = (column.mT.contiguous() @ by_joint for column in transforms.unbind(-1))
@@ -94,9 +91,8 @@ class SkinnedPoints:
         """`rest_points` with the pose correctives added."""
         if self.posedirs is None:
             return rest_points
-        identity = torch.eye(3, dtype=rest_points.dtype, device=rest_points.device)
-        bends = (skeleton.R_parent_joint[..., 1:, :, :] - identity).flatten(-3)
-        return rest_points + (bends @ self.posedirs.flatten(0, 1).T).unflatten(-1, (-1, 3))
+        moves = skeleton.bends() @ self.posedirs.flatten(0, 1).T
+        return rest_points + moves.unflatten(-1, (-1, 3))
 
     def posed(self, rest_points: Tensor, skeleton: PosedSkeleton) -> Tensor:
         """Carry `shaped` points, with any offsets such as clothes, into the world."""

@@ -8,11 +8,12 @@ from torch import Tensor
 
 from phspd.body.skeleton import KEYPOINT_NAMES, mirrored_order
 from phspd.fitting import residuals
-from phspd.fitting.mannequin import SITES_PER_CELL, SURFACE_SITES
+from phspd.fitting.cells import CELLS
+from phspd.fitting.nearest import dot
 from phspd.fitting.parameters import influence, plus, twists
 from phspd.fitting.priors import pose_prior
 from phspd.fitting.problem import Problem
-from phspd.fitting.views import Matches, dot, posed_keypoints, skeleton_of, some_of
+from phspd.fitting.views import Matches, posed_keypoints, skeleton_of, some_of
 
 REGIONS = {
     "trunk": (0, 3, 6, 9, 13, 14),
@@ -89,7 +90,7 @@ class Assessment:
     @cached_property
     def stray(self) -> Tensor:
         """(T, 24) cells of each part in space that a view saw to be empty, summed over views."""
-        parts = self._problem.figure.mannequin.part[:SURFACE_SITES:SITES_PER_CELL]
+        parts = self._problem.figure.mannequin.part[:CELLS]
         return _by_part(parts.expand_as(self._stray), self._stray.float())
 
     @cached_property

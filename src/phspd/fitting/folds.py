@@ -29,7 +29,7 @@ def with_folds(problem: Problem) -> Figure:
         for values in (trust, trust * outward)
     )
 
-    count = len(problem.figure.clothing)
+    count = len(problem.figure.offsets)
     corners = (np.arange(sites).repeat(3), mannequin.vertex_index.flatten().cpu().numpy())
     at_sites = coo_array((mannequin.mix.flatten().cpu().numpy(), corners), (sites, count)).tocsr()
     edges, _ = mesh_edges(mannequin.body.faces.cpu().numpy())

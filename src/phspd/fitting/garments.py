@@ -1,5 +1,6 @@
 """How clothes and hair usually stand off a body: a mean layer and its ways of varying."""
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -12,18 +13,34 @@ from phspd.body.model import Body
 from phspd.geometry.mesh import vertex_normals
 
 WARDROBE_PATH = Path(__file__).parent / "assets" / "wardrobe.npz"
-COMPONENTS = 32
 
 
-def garments_of(body: Body) -> tuple[Tensor, Tensor]:
-    """The (V,) mean and (V, G) unit-variance components, in metres along the normals."""
+@dataclass(frozen=True, eq=False)
+class Garments:
+    usual: Tensor
+    """(V, 3) from the skin to the mean cloth, which spans hollows and so is not along normals."""
+    outward: Tensor
+    """(V, 3) the normals of that cloth."""
+    changes: Tensor
+    """(V, S) metres outward for each of the betas, then for each unit-variance way of varying."""
+
+    def offsets(self, shape: Tensor, folds: Tensor | float) -> Tensor:
+        return self.usual + (self.changes @ shape + folds)[:, None] * self.outward
+
+
+def garments_of(body: Body, num_betas: int, device: torch.device) -> Garments:
     with np.load(WARDROBE_PATH) as wardrobe:
-        mean, components = wardrobe["mean"], wardrobe["components"][:, :COMPONENTS]
+        usual, by_beta, components = (
+            torch.from_numpy(wardrobe[name]).float() for name in ("mean", "by_beta", "components")
+        )
     source = load_body()
+    outward = vertex_normals(source.mesh.template + usual, source.faces)
+    rows: np.ndarray | slice = slice(None)
     if body.digest != source.digest:
-        nearest = cKDTree(_places(source, source)).query(_places(body, source))[1]
-        mean, components = mean[nearest], components[nearest]
-    return torch.from_numpy(mean).float(), torch.from_numpy(components).float()
+        rows = cKDTree(_places(source, source)).query(_places(body, source))[1]
+        by_beta.zero_()
+    changes = torch.cat([by_beta[:, :num_betas], components], dim=1)
+    return Garments(*(values[rows].to(device) for values in (usual, outward, changes)))
 
 
 def _places(body: Body, skeleton_of: Body) -> np.ndarray:

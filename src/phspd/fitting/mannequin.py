@@ -1,77 +1,63 @@
 """The dressed body as the solver sees it: sites on its surface, and its keypoints."""
 
 from dataclasses import dataclass, replace
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
-import numpy as np
 import torch
-from scipy.spatial import cKDTree
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import embedding_bag, pad
 
 from phspd.body.landmarks import keypoint_landmarks
-from phspd.body.model import Body, SkinnedPoints, skinning_basis
+from phspd.body.model import Body, SkinnedPoints
 from phspd.body.surface import sample_surface
-from phspd.fitting.garments import garments_of
+from phspd.fitting.cells import CELLS, SiteGrids, cell_centres
+from phspd.fitting.garments import Garments, garments_of
 from phspd.fitting.parameters import influence
 from phspd.geometry.mesh import unit, vertex_normals
 
-CELLS = 256
-SITES_PER_CELL = 16
-ROUGH_SITES_PER_CELL = 4
-SURFACE_SITES = CELLS * SITES_PER_CELL
-"""Sites come cell by cell, each cell's centre first. The keypoints follow them."""
-MAX_BETAS = 24
+SURFACE_SITES = 8192
+"""The cells' centres come first. The keypoints follow the surface."""
+MAX_BETAS = 32
 _SETTLED_PRECISION = 1e12
+_LEAST_COSINE = 0.7
 
 
 @dataclass(frozen=True, eq=False)
 class Mannequin:
+    """A shape is its betas, then the amounts of its garments' components."""
+
     body: Body
+    garments: Garments
     sites: SkinnedPoints
     vertex_index: Tensor
     mix: Tensor
     """(SURFACE_SITES, 3) where each surface site lies on the mesh."""
+    grids: SiteGrids
+    correctives: Tensor | None
+    """(207, SURFACE_SITES) the pose correctives along the normals; None for a body with none."""
     influence: Tensor
     """(P, SIZE + 1); the last column is 1, and carries a residual through the same products."""
     part: Tensor
     """(P,) the joint that moves each site most."""
-    usual_clothing: Tensor
-    garments: Tensor
-    """(V,) and (V, G): a shape is the betas, then the amounts of these G components."""
-    site_garments: Tensor
-    site_normals: Tensor
-    """(P, G) and (P, 3); zero for the keypoints."""
+    site_changes: Tensor
+    site_outward: Tensor
+    """(P, S) and (P, 3), as in `Garments`; zero for the keypoints."""
     cloth_trust: Tensor
     """(P,) weight of a point that lies outside the site."""
     num_betas: int
     usual_shape: Tensor
     shape_precision: Tensor
 
-    def dress(self, shape: Tensor, folds: Tensor | None = None) -> "Figure":
+    def dress(self, shape: Tensor, folds: Tensor | float = 0.0) -> "Figure":
         """Give it a shape, and (V,) metres of cloth beyond what its garments explain."""
-        betas = shape[: self.num_betas]
-        folds = torch.zeros_like(self.body.mesh.template[:, 0]) if folds is None else folds
-        clothing = self.usual_clothing + self.garments @ shape[self.num_betas :] + folds
-        vertices = self.body.rest_vertices(betas, clothing)
-        keypoints = self.sites.shaped(betas)[SURFACE_SITES:]
-        surface, weights = self.at_sites(vertices), self.sites.weights[:SURFACE_SITES]
-        normals = unit(self.at_sites(vertex_normals(vertices, self.body.faces)))
-        return Figure(
-            self,
-            shape,
-            clothing,
-            rest_sites=torch.cat([surface, keypoints]),
-            site_basis=skinning_basis(surface, weights),
-            normal_basis=(weights.T[:, None] * normals.T).flatten(0, 1).contiguous(),
-            rest_joints=self.body.rest_joints(betas),
-        )
+        return self._figure(shape, self.garments.offsets(shape, folds))
 
     def average(self) -> "Figure":
         return self.dress(self.usual_shape)
 
-    def at_sites(self, per_vertex: Tensor) -> Tensor:
-        return (per_vertex[self.vertex_index] * self.mix[..., None]).sum(1)
+    def naked(self, betas: Tensor) -> "Figure":
+        shape = pad(betas, (0, len(self.usual_shape) - len(betas)))
+        return self._figure(shape, torch.zeros_like(self.garments.usual))
 
     def of_known_person(self, betas: Tensor) -> "Mannequin":
         """One whose betas are settled, so that only the clothes remain to be fitted."""
@@ -81,6 +67,23 @@ class Mannequin:
         precision[: self.num_betas] = _SETTLED_PRECISION
         return replace(self, usual_shape=usual, shape_precision=precision)
 
+    def _figure(self, shape: Tensor, offsets: Tensor) -> "Figure":
+        betas = shape[: self.num_betas]
+        vertices = self.body.mesh.shaped(betas) + offsets
+        both = torch.cat([vertices, vertex_normals(vertices, self.body.faces)], dim=1)
+        surface, normals = _mixed(both, self.vertex_index, self.mix).chunk(2, dim=1)
+        keypoints = (
+            self.sites.shapedirs[SURFACE_SITES:] @ betas + self.sites.template[SURFACE_SITES:]
+        )
+        return Figure(
+            self,
+            shape,
+            offsets,
+            rest_sites=torch.cat([surface, keypoints]),
+            surface=torch.cat([surface, unit(normals), self.sites.weights[:SURFACE_SITES]], dim=1),
+            rest_joints=self.body.rest_joints(betas),
+        )
+
 
 @dataclass(frozen=True, eq=False)
 class Figure:
@@ -88,20 +91,12 @@ class Figure:
 
     mannequin: Mannequin
     shape: Tensor
-    clothing: Tensor
-    """(V,) metres along the rest normals."""
+    offsets: Tensor
+    """(V, 3) from the skin to the cloth, at rest."""
     rest_sites: Tensor
-    site_basis: Tensor
-    normal_basis: Tensor
+    surface: Tensor
+    """(SURFACE_SITES, 30): each site's position and normal at rest, and its skin weights."""
     rest_joints: Tensor
-
-    @cached_property
-    def rough_bases(self) -> list[Tensor]:
-        """Both bases for only the first few sites of each cell."""
-        return [
-            basis.unflatten(1, (CELLS, -1))[..., :ROUGH_SITES_PER_CELL].flatten(1)
-            for basis in (self.site_basis, self.normal_basis)
-        ]
 
     @property
     def betas(self) -> Tensor:
@@ -111,51 +106,57 @@ class Figure:
     def rest_keypoints(self) -> Tensor:
         return self.rest_sites[SURFACE_SITES:]
 
+    def clothing(self) -> Tensor:
+        """(V,) metres along the skin's normals at which they meet the cloth, as labels store it."""
+        body = self.mannequin.body
+        skin = body.mesh.shaped(self.betas)
+        of_skin, of_cloth = (vertex_normals(v, body.faces) for v in (skin, skin + self.offsets))
+        cosine = (of_skin * of_cloth).sum(1).clamp(min=_LEAST_COSINE)
+        return ((self.offsets * of_cloth).sum(1) / cosine).clamp(min=0)
+
 
 @lru_cache(maxsize=4)
 def mannequin_of(body: Body, device: torch.device) -> Mannequin:
-    samples = sample_surface(body, 4 * SURFACE_SITES)
-    chosen = _cell_members(samples.points.template.numpy(), samples.normals.numpy())
+    samples = sample_surface(body, SURFACE_SITES - CELLS)
+    centres = cell_centres(samples.points.template, samples.normals)
+    chosen = torch.cat([centres, torch.arange(len(samples.mix))])
     vertex_index, mix = samples.vertex_index[chosen], samples.mix[chosen]
-    usual_clothing, garments = garments_of(body)
-    num_betas = min(body.num_betas, MAX_BETAS)
     surface, keypoints = body.mesh.blend(vertex_index, mix), keypoint_landmarks(body)
-    posedirs = [part.posedirs for part in (surface, keypoints) if part.posedirs is not None]
+    num_betas = min(body.num_betas, MAX_BETAS)
     sites = SkinnedPoints(
         torch.cat([surface.template, keypoints.template]),
         torch.cat([surface.shapedirs, keypoints.shapedirs])[..., :num_betas],
-        torch.cat(posedirs) if posedirs else None,
+        None,
         torch.cat([surface.weights, keypoints.weights]),
     ).to(device)
+    correctives = None
+    if surface.posedirs is not None:
+        correctives = torch.einsum("pcb,pc->bp", surface.posedirs, samples.normals[chosen])
+
+    garments = garments_of(body, num_betas, device)
+    vertex_index, mix = vertex_index.to(device), mix.to(device)
+    usual, outward, changes = (_mixed(v, vertex_index, mix) for v in vars(garments).values())
     bare = (0, 0, 0, len(keypoints.template))
     return Mannequin(
         body.to(device),
+        garments,
         sites,
-        vertex_index.to(device),
-        mix.to(device),
+        vertex_index,
+        mix,
+        SiteGrids.of(
+            sites.template[:SURFACE_SITES] + usual, outward, sites.weights[:SURFACE_SITES]
+        ),
+        correctives=None if correctives is None else correctives.to(device),
         influence=pad(influence(sites.weights), (0, 1), value=1.0),
         part=sites.weights.argmax(1),
-        usual_clothing=usual_clothing.to(device),
-        garments=garments.to(device),
-        site_garments=pad((garments[vertex_index] * mix[..., None]).sum(1), bare).to(device),
-        site_normals=pad(samples.normals[chosen], bare).to(device),
+        site_changes=pad(changes, bare),
+        site_outward=pad(outward, bare),
         cloth_trust=torch.ones_like(sites.weights[:, 0]),
         num_betas=num_betas,
-        usual_shape=torch.zeros(num_betas + garments.shape[1], device=device),
-        shape_precision=torch.ones(num_betas + garments.shape[1], device=device),
+        usual_shape=torch.zeros_like(changes[0]),
+        shape_precision=torch.ones_like(changes[0]),
     )
 
 
-def _cell_members(points: np.ndarray, normals: np.ndarray) -> Tensor:
-    """Indices of sites in compact patches, so that a search can find the patch first."""
-    # Normals keep the two sides of a hand apart.
-    features = np.concatenate([points, 0.02 * normals], axis=1)
-    centres = features[:CELLS].copy()
-    for _ in range(4):
-        cell = cKDTree(centres).query(features[:SURFACE_SITES])[1]
-        sums = np.stack([np.bincount(cell, axis[:SURFACE_SITES], CELLS) for axis in features.T], 1)
-        centres = sums / np.bincount(cell, minlength=CELLS).clip(1)[:, None]
-    middles = cKDTree(features).query(centres)[1]
-    cell = cKDTree(features[middles]).query(features)[1]
-    members = [np.r_[middle, np.flatnonzero(cell == c)] for c, middle in enumerate(middles)]
-    return torch.from_numpy(np.concatenate([np.resize(m, SITES_PER_CELL) for m in members]))
+def _mixed(per_vertex: Tensor, vertex_index: Tensor, mix: Tensor) -> Tensor:
+    return embedding_bag(vertex_index, per_vertex, per_sample_weights=mix, mode="sum")

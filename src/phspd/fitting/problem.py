@@ -21,8 +21,6 @@ from phspd.fitting.views import Matches, PosedSurface, posed_keypoints, skeleton
 
 _POINTS_PER_BATCH = {"cpu": 16_000, "cuda": 1_500_000}
 """A CPU works from its cache; a GPU wants few, large operations."""
-_ROUGH_SHARE = 0.4
-"""A step on fewer of the points than this also makes do with a rough surface."""
 _DAMPING = 4.0
 _LARGEST_TURN = 0.6
 
@@ -32,7 +30,7 @@ class Step:
     """One step's settings. Steps begin wide and coarse and end narrow and fine."""
 
     point_share: float = 1.0
-    point_scale_m: float = 0.017
+    point_scale_m: float = 0.012
     keypoint_scale: float = 2.0
     free_shape: bool = False
     stretch: float = 1.0
@@ -90,9 +88,7 @@ class Problem:
     ) -> tuple[PosedSurface, Matches, Tensor]:
         """For a batch of views: the surface, its matches to `count` points, and its stray cells."""
         seen = self.evidence
-        surface = PosedSurface.of(
-            self.figure, skeleton, count < _ROUGH_SHARE * seen.points.shape[-1]
-        )
+        surface = PosedSurface(self.figure, skeleton)
         points, viewpoints, clearance, projection = _of_views(
             views, seen.points, seen.viewpoints, seen.clearance, seen.clearance_projection
         )

@@ -8,9 +8,11 @@ from torch import Tensor
 
 from phspd.body.model import CHAINS, PosedSkeleton
 from phspd.body.skeleton import KEYPOINT_NAMES, PARENTS
-from phspd.fitting.mannequin import CELLS, SITES_PER_CELL, SURFACE_SITES, Figure
+from phspd.fitting.cells import CELLS
+from phspd.fitting.mannequin import SURFACE_SITES, Figure
+from phspd.fitting.nearest import dot, nearest
 from phspd.fitting.parameters import SIZE
-from phspd.fitting.views import Matches, PosedSurface, dot, nearest
+from phspd.fitting.views import Matches, PosedSurface
 
 POINT_SPREAD_M = 0.02
 """Far above the sensor's noise, because neighbouring points share the error of their cloth."""
@@ -19,6 +21,8 @@ CLEARANCE_MARGIN_M = 0.04
 _PUSH_SPREAD_M = 0.02
 _POINT_SPACING_M = 0.06
 _FLOOR_GIVE_M = 0.008
+_BELOW_M = 0.06
+"""The site nearest to a place this far under a cell is about its lowest."""
 _PUSHED_CELLS = 12
 _TRUNK_PARTS = (0, 3, 6, 9, 15)
 _KEPT_OUTSIDE = [
@@ -68,9 +72,12 @@ class Rows:
         pulls = self.direction.mT[..., None] * at_sites(mannequin.sites.weights)[:, :, None]
         carried = pulls.flatten(2) @ per_bone.transpose(1, 2).flatten(1, 2)
         at_rest = carried[..., :3]
-        betas = (at_rest[..., None] * at_sites(mannequin.sites.shapedirs)).sum(2) + carried[..., 3:]
-        outward = (at_rest * at_sites(mannequin.site_normals)).sum(-1, keepdim=True)
-        return torch.cat([betas, outward * at_sites(mannequin.site_garments)], dim=-1)
+        outward = (at_rest * at_sites(mannequin.site_outward)).sum(-1, keepdim=True)
+        jacobian = at_sites(mannequin.site_changes).mul_(outward)
+        of_betas = jacobian[..., : mannequin.num_betas].add_(carried[..., 3:])
+        for axis, moves in enumerate(at_sites(mannequin.sites.shapedirs).unbind(2)):
+            of_betas.addcmul_(moves, at_rest[..., axis, None])
+        return jacobian
 
 
 def point_rows(matches: Matches, points: Tensor, weights: Tensor, scale_m: float) -> Rows:
@@ -116,34 +123,34 @@ def in_empty_space(centres: Tensor, clearance: Tensor, projection: Tensor) -> Te
 def empty_space_rows(surface: PosedSurface, stray: Tensor, points: Tensor) -> Rows:
     """Draw cells in empty space to the view's nearest point on the person."""
     strength, cell = stray.float().topk(_PUSHED_CELLS, dim=1, sorted=False)
-    position, _ = surface.at(cell)
+    position, _ = surface.at_cells(cell)
     gap = position - points.gather(2, nearest(points, position)[:, None].expand(-1, 3, -1))
     distance = dot(gap, gap).sqrt()
     excess = (distance - _POINT_SPACING_M).clamp(0, 1)
     active = strength * (excess > 0) * (excess < 1)
     root_weight = active / _PUSH_SPREAD_M / (1 + (excess / 0.05) ** 2).sqrt()
     direction = gap * (root_weight / distance.clamp(min=1e-4))[:, None]
-    return Rows(SITES_PER_CELL * cell, position, direction, root_weight * excess)
+    return Rows(cell, position, direction, root_weight * excess)
 
 
 def floor_rows(surface: PosedSurface, floor: Tensor) -> Rows:
     """Lift the lowest sites out of the floor, given as (up, height along up)."""
-    heights = (floor[:3] @ surface.sites).unflatten(1, (CELLS, -1))
-    cell = heights[..., 0].topk(_PUSHED_CELLS, dim=1, largest=False, sorted=False).indices
-    height, member = heights.gather(1, cell[..., None].expand(-1, -1, surface.members)).min(-1)
-    site, height = SITES_PER_CELL * cell + member, height + (_FLOOR_GIVE_M - floor[3])
+    up = floor[:3, None]
+    cell = dot(up, surface.centres).topk(_PUSHED_CELLS, dim=1, largest=False, sorted=False).indices
+    site = surface.sites_near(cell, surface.at_cells(cell)[0] - _BELOW_M * up)
+    position, _ = surface.at_sites(site)
+    height = dot(up, position) + (_FLOOR_GIVE_M - floor[3])
     root_weight = (height < 0) / _PUSH_SPREAD_M
-    position, _ = surface.at(cell, member)
-    return Rows(site, position, floor[:3, None] * root_weight[:, None], root_weight * height)
+    return Rows(site, position, up * root_weight[:, None], root_weight * height)
 
 
 def collision_rows(figure: Figure, surface: PosedSurface, keypoints: Tensor) -> Rows:
     """Push elbows, wrists and hands out of the trunk and the head."""
-    part = figure.mannequin.part[:SURFACE_SITES:SITES_PER_CELL]
+    part = figure.mannequin.part[:CELLS]
     elsewhere = 1e3 * ~torch.isin(part, part.new_tensor(_TRUNK_PARTS))
     position = keypoints[..., _KEPT_OUTSIDE]
     cell = nearest(surface.centres, position, elsewhere)
-    centres, normals = surface.at(cell)
+    centres, normals = surface.at_cells(cell)
     gap = position - centres
     distance, height = dot(gap, gap).sqrt(), dot(gap, normals)
     # Beyond the trunk's open ends, as at the armpit, the nearest cell is beside the point.

@@ -6,11 +6,10 @@ import torch
 
 from phspd.fitting.mannequin import Figure, Mannequin
 
-_BANDS = 7
-"""From the hips to the ankles."""
-_WIDEST_TROUSERS_M = 0.042
-_SKIRT_TRUST = 0.015
-_HIP_TRUST = 0.15
+_WIDEST_TROUSERS_M = (0.04, 0.029, 0.04, 0.04, 0.04, 0.04, 0.04)
+"""In bands from the hips to the ankles. Trousers fit most closely at the top of the thigh."""
+_SKIRT_TRUST = 0.004
+_HIP_TRUST = 0.1
 
 
 def allow_for_skirt(figure: Figure) -> Mannequin | None:
@@ -18,12 +17,11 @@ def allow_for_skirt(figure: Figure) -> Mannequin | None:
     mannequin, joints = figure.mannequin, figure.mannequin.body.joint_template
 
     def band_of(points: torch.Tensor) -> torch.Tensor:
-        return ((joints[1, 1] - points[:, 1]) / (joints[1, 1] - joints[7, 1]) * _BANDS).floor()
+        down = (joints[1, 1] - points[:, 1]) / (joints[1, 1] - joints[7, 1])
+        return (down * len(_WIDEST_TROUSERS_M)).floor()
 
-    vertex_band = band_of(mannequin.body.mesh.template)
-    loose = [
-        b for b in range(_BANDS) if figure.clothing[vertex_band == b].mean() > _WIDEST_TROUSERS_M
-    ]
+    band, clothing = band_of(mannequin.body.mesh.template), figure.clothing()
+    loose = [b for b, most in enumerate(_WIDEST_TROUSERS_M) if clothing[band == b].mean() > most]
     if not loose:
         return None
     site_band = band_of(mannequin.sites.template)

@@ -6,13 +6,15 @@ import roma
 import torch
 from torch import Tensor
 
-from phspd.body.model import PosedSkeleton, pose_skeleton, skin, skin_basis
-from phspd.fitting.mannequin import CELLS, SITES_PER_CELL, SURFACE_SITES, Figure
+from phspd.body.model import PosedSkeleton, pose_skeleton, skin
+from phspd.fitting.cells import CELLS
+from phspd.fitting.mannequin import SURFACE_SITES, Figure
+from phspd.fitting.nearest import dot, nearest
 from phspd.fitting.parameters import unpack
 
 _HIDDEN_PENALTY_M = 0.15
 """A site that faces straight away from the camera counts as this much further from its points."""
-_SITE_RADIUS_M = 0.025
+_SITE_RADIUS_M = 0.06
 """The surface counts as flat this far around a site."""
 
 
@@ -51,77 +53,62 @@ class Matches:
         return torch.where(outside, figure.mannequin.cloth_trust[self.site], 1.0)
 
 
-@dataclass(frozen=True)
 class PosedSurface:
-    """Coordinates come before sites, which keeps every operation on long runs of memory."""
+    """Only the cells' centres are posed beforehand, and any other site once a point is near it.
 
-    sites: Tensor
-    """(B, 3, CELLS * M): the first M sites of each cell."""
-    normals: Tensor
-    centres: Tensor
-    """(B, 3, CELLS)"""
+    Coordinates come before sites, which keeps every operation on long runs of memory.
+    """
 
-    @staticmethod
-    def of(figure: Figure, skeleton: PosedSkeleton, rough: bool = False) -> "PosedSurface":
-        """A `rough` one has fewer sites and no pose correctives."""
-        points = figure.mannequin.sites
-        bases = figure.rough_bases if rough else (figure.site_basis, figure.normal_basis)
-        if rough or points.posedirs is None:
-            sites = skin_basis(bases[0], skeleton.bone_transforms())
-        else:
-            sites = points.posed(figure.rest_sites, skeleton)[:, :SURFACE_SITES].mT.contiguous()
-        centres = sites[..., :: sites.shape[-1] // CELLS].contiguous()
-        return PosedSurface(sites, skin_basis(bases[1], skeleton.R_world_joint), centres)
+    def __init__(self, figure: Figure, skeleton: PosedSkeleton):
+        self._figure, correctives = figure, figure.mannequin.correctives
+        self._transforms = skeleton.bone_transforms().flatten(2).mT.contiguous()
+        self._bulges = None if correctives is None else skeleton.bends() @ correctives
+        self.centres, self.normals, self._turns = self._posed(figure.surface[:CELLS])
+        """(B, 3, CELLS), without pose correctives."""
 
-    @property
-    def members(self) -> int:
-        return self.sites.shape[-1] // CELLS
+    def at_cells(self, cell: Tensor) -> tuple[Tensor, Tensor]:
+        """The (B, 3, N) centres and normals of (B, N) cells."""
+        return _pick(self.centres, cell), _pick(self.normals, cell)
 
-    def at(self, cell: Tensor, member: Tensor | int = 0) -> tuple[Tensor, Tensor]:
-        """The (B, 3, N) positions and normals of (B, N) members of cells."""
-        index = (self.members * cell + member)[:, None].expand(-1, 3, -1)
-        return self.sites.gather(2, index), self.normals.gather(2, index)
+    def at_sites(self, site: Tensor) -> tuple[Tensor, Tensor]:
+        rows = self._figure.surface.index_select(0, site.flatten()).unflatten(0, site.shape)
+        positions, normals, _ = self._posed(rows)
+        if self._bulges is not None:
+            positions.addcmul_(normals, self._bulges.gather(1, site)[:, None])
+        return positions, normals
+
+    def sites_near(self, cell: Tensor, points: Tensor) -> Tensor:
+        """(B, N) sites, in or beside (B, N) cells, that are nearest to (B, 3, N) points."""
+        turns = _pick(self._turns.flatten(1, 2), cell).unflatten(1, (3, 4))[:, :, :3]
+        at_rest = _turned(turns.transpose(1, 2), points - _pick(self.centres, cell))
+        return self._figure.mannequin.grids.look_up(cell, at_rest)
 
     def match(self, points: Tensor, viewpoints: Tensor) -> Matches:
         """The nearest site that faces the camera, for (B, 3, N) points: its cell first, then it."""
-        batch, _, count = points.shape
         away = torch.nn.functional.normalize(self.centres.mean(-1) - viewpoints, dim=-1)
-        hidden = (_HIDDEN_PENALTY_M * away[:, None] @ self.normals).relu_().square_()
-        hidden = hidden.view(batch, CELLS, -1)
-        cell = nearest(self.centres, points, hidden.amin(-1))
-
-        views = torch.arange(batch, device=points.device)[:, None]
-        first_rows = CELLS * (3 * views + torch.arange(3, device=points.device))
-        rows = (first_rows[..., None] + cell[:, None]).flatten()
-        squares = self.sites.view(-1, self.members).index_select(0, rows)
-        squares = squares.view(batch, 3, count, -1).sub_(points[..., None]).square_()
-        distances = hidden.flatten(0, 1).index_select(0, (CELLS * views + cell).flatten())
-        distances = distances.view(batch, count, -1).add_(squares[:, 0]).add_(squares[:, 1])
-        member = _argmax(distances.add_(squares[:, 2]).neg_().mT)
-
-        sites, normals = self.at(cell, member)
-        normals = normals * dot(normals, normals).rsqrt()[:, None]
-        offset = sites - points
+        hidden = dot(_HIDDEN_PENALTY_M * away[..., None], self.normals).relu_().square_()
+        cell = nearest(self.centres, points, hidden)
+        site = self.sites_near(cell, points)
+        positions, normals = self.at_sites(site)
+        offset = positions - points
         sideways = offset - normals * dot(normals, offset)[:, None]
         flat = (_SITE_RADIUS_M * dot(sideways, sideways).rsqrt()).clamp_(max=1)
-        return Matches(SITES_PER_CELL * cell + member, normals, offset - sideways * flat[:, None])
+        return Matches(site, normals, offset - sideways * flat[:, None])
+
+    def _posed(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Positions, unit normals and (B, 3, 4, N) transforms, for rows of `Figure.surface`."""
+        blended = (self._transforms @ rows[..., 6:].mT).unflatten(1, (3, 4))
+        positions, normals = rows[..., :6].mT.contiguous().chunk(2, dim=-2)
+        positions, normals = _turned(blended, positions), _turned(blended, normals)
+        normals *= dot(normals, normals).rsqrt_()[:, None]
+        return positions.add_(blended[:, :, 3]), normals, blended
 
 
-def dot(a: Tensor, b: Tensor) -> Tensor:
-    """Of (B, 3, N) vectors."""
-    return (a * b).sum(1)
+def _pick(columns: Tensor, index: Tensor) -> Tensor:
+    return columns.gather(2, index[:, None].expand(-1, columns.shape[1], -1))
 
 
-def nearest(candidates: Tensor, points: Tensor, penalty: Tensor | float = 0.0) -> Tensor:
-    """(B, N) which of (B, 3, M) candidates is nearest to each point, with (B, M) m² added."""
-    origin = candidates[..., :1]
-    candidates, points = candidates - origin, points - origin
-    left = torch.cat([2 * candidates, -(dot(candidates, candidates) + penalty)[:, None]], dim=1)
-    return _argmax(left.mT @ torch.nn.functional.pad(points, (0, 0, 0, 1), value=1.0))
-
-
-def _argmax(scores: Tensor) -> Tensor:
-    """Over the M of (B, M, N). On a CPU, pooling does this ten times faster than `argmax`."""
-    images = scores[:, :, None].permute(0, 3, 1, 2)
-    _, index = torch.nn.functional.max_pool2d(images, images.shape[2:], return_indices=True)
-    return index.flatten(1)
+def _turned(matrices: Tensor, vectors: Tensor) -> Tensor:
+    """(B, 3, N) from the first three columns of (B, 3, 3 or 4, N) and (..., 3, N) vectors."""
+    x, y, z = vectors.split(1, dim=-2)
+    return (matrices[:, :, 0] * x).addcmul_(matrices[:, :, 1], y).addcmul_(matrices[:, :, 2], z)

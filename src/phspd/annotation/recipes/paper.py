@@ -65,11 +65,10 @@ def _fit_frame(
             betas, pose, transl = recipe.fit_frame(keypoints, confidence, points, positions)
     shape, turns, shift = (torch.tensor(v[None]).float() for v in (betas, pose, transl))
 
-    bare = torch.nn.functional.pad(shape[0], (0, len(mannequin.usual_shape) - len(betas)))
     evidence = gatherer_of(job)(seen.only(row))
     in_step = torch.zeros_like(evidence.offsets)
     timeline = Timeline.of(evidence.times.numpy(), torch.device("cpu"))
-    figure = mannequin.dress(bare, -mannequin.usual_clothing)
+    figure = mannequin.naked(shape[0])
     problem = Problem(evidence, timeline, figure, pack(turns, shift), in_step, None, None)
     return {
         "pose": turns.numpy(),

@@ -35,7 +35,7 @@ def run_tuned(job: Job, checkpoints: Path, advance: Advance) -> Fit:
         figure = with_folds(survey(job, gather_bursts(job)))
         kept = Checkpoints(checkpoints, job, figure.shape.cpu().numpy())
         per_frame = _fit_in_windows(job, figure, kept, advance)
-    return Fit(figure.betas.cpu().numpy(), figure.clothing.clamp(min=0).cpu().numpy(), per_frame)
+    return Fit(figure.betas.cpu().numpy(), figure.clothing().cpu().numpy(), per_frame)
 
 
 def _fit_at_once(job: Job, advance: Advance) -> tuple[Figure, Arrays]:
