@@ -32,7 +32,7 @@ def test_a_crop_is_what_its_virtual_camera_would_render(name, up):
     camera, centre = studio_rig("v2")[name], np.array([[0.3, 1.0, -0.2]])
     crate = box((0.5, 0.9, 0.3), (0, 0.6, 0), 0.5).placed((0.4, 0, -0.2), 0.5)
     crops = Crops.facing(camera.position[None], centre, np.array(up))
-    cut = crops.cut(0, camera, render_depth(camera, crate.vertices, crate.faces))
+    cut = crops.cut([camera], [render_depth(camera, crate.vertices, crate.faces)])[0]
     direct = render_depth(crops.camera(0), crate.vertices, crate.faces)
     on_crate = np.abs(cut) < REACH_M
     assert (on_crate ^ (direct > 0)).sum() < 0.04 * on_crate.sum()
@@ -48,7 +48,7 @@ def test_what_lies_outside_the_image_counts_as_hidden():
     camera = studio_rig("v1")["kinect1_depth"]
     beside = camera.unproject(np.array([[0.0, 200]]), np.array([2.5]))
     crops = Crops.facing(camera.position[None], beside, np.array([0, 1, 0]))
-    cut = crops.cut(0, camera, np.zeros((camera.height, camera.width), np.float32))
+    cut = crops.cut([camera], [np.zeros((camera.height, camera.width), np.float32)])[0]
     assert (cut[:, : CROP_PIXELS * 2 // 5] == -REACH_M).all()
     assert (cut[CROP_PIXELS // 2, CROP_PIXELS * 3 // 5 :] == REACH_M).all()
 

@@ -19,9 +19,9 @@ from phspd.fitting.timeline import Timeline
 from phspd.fitting.timing import Timing
 from phspd.fitting.views import Matches, PosedSurface, posed_keypoints, skeleton_of, some_of
 
-_POINTS_PER_BATCH = {"cpu": 16_000, "cuda": 1_500_000}
+_POINTS_PER_BATCH = {"cpu": 32_000, "cuda": 1_500_000}
 """A CPU works from its cache; a GPU wants few, large operations."""
-_DAMPING = 4.0
+_DAMPING = 2.0
 _LARGEST_TURN = 0.6
 
 
@@ -30,7 +30,7 @@ class Step:
     """One step's settings. Steps begin wide and coarse and end narrow and fine."""
 
     point_share: float = 1.0
-    point_scale_m: float = 0.012
+    point_scale_m: float = 0.013
     keypoint_scale: float = 2.0
     free_shape: bool = False
     stretch: float = 1.0

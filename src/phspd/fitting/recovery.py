@@ -19,9 +19,9 @@ _POINT_SHARE = 0.5
 _HEATS = (Step(0.25, 0.1),)
 _FINALS = (Step(0.25, 0.05), Step(0.25, 0.03), Step(_POINT_SHARE, 0.02))
 _FINALISTS = 2
-_SUSPECT = 2.0
+_SUSPECT = 1.6
 _FEW_FRAMES = 8
-_STILL_SUSPECT = 1.0
+_STILL_SUSPECT = 0.8
 """Less will do for a frame beside one that was just mended."""
 _MOST_ROUNDS = 16
 _MOST_TRIED_SHARE = 0.4

@@ -19,6 +19,7 @@ POINT_SPREAD_M = 0.02
 USUAL_POINT_COUNT = 400
 CLEARANCE_MARGIN_M = 0.04
 _PUSH_SPREAD_M = 0.02
+_STRAY_SPREAD_M = 0.04
 _POINT_SPACING_M = 0.06
 _FLOOR_GIVE_M = 0.008
 _BELOW_M = 0.06
@@ -128,7 +129,7 @@ def empty_space_rows(surface: PosedSurface, stray: Tensor, points: Tensor) -> Ro
     distance = dot(gap, gap).sqrt()
     excess = (distance - _POINT_SPACING_M).clamp(0, 1)
     active = strength * (excess > 0) * (excess < 1)
-    root_weight = active / _PUSH_SPREAD_M / (1 + (excess / 0.05) ** 2).sqrt()
+    root_weight = active / _STRAY_SPREAD_M / (1 + (excess / 0.05) ** 2).sqrt()
     direction = gap * (root_weight / distance.clamp(min=1e-4))[:, None]
     return Rows(cell, position, direction, root_weight * excess)
 

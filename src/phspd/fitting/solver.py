@@ -20,8 +20,9 @@ _FAILED_MISFIT = 1.6
 _GUESSED_SHARE = 0.5
 _NEAR_FRAMES = 4
 _TO_KEYPOINTS = tuple(Step(0, keypoint_scale=scale) for scale in (10.0, 4.0))
-_TO_POINTS = (Step(0.25, 0.08, 3.0), Step(0.25, 0.05, 3.0), Step(0.5, 0.03), Step(0.5, 0.025))
-_POLISH = (Step(0.5, 0.02, stretch=1.3), Step(0.5, stretch=1.3), Step(stretch=1.15))
+_TO_POINTS = (Step(0.25, 0.07, 3.0), Step(0.25, 0.04, 3.0), Step(0.5, 0.025))
+_POLISH = (Step(0.5, 0.02, stretch=1.3), Step(stretch=1.3))
+_TO_SHAPE = (Step(0.5, 0.02, stretch=1.3), Step(0.5, stretch=1.3), Step(stretch=1.15))
 
 
 def fit_poses(figure: Figure, evidence: Evidence, floor: Tensor | None, pool: Executor) -> Problem:
@@ -36,7 +37,7 @@ def fit_poses(figure: Figure, evidence: Evidence, floor: Tensor | None, pool: Ex
 
 def finish_poses(problem: Problem) -> Problem:
     """For frames that gave the shape, and so need only to settle into the finished figure."""
-    for step in _POLISH[1:]:
+    for step in _POLISH:
         problem.step(step)
     return problem
 
@@ -64,7 +65,7 @@ def _ignore_failures(problem: Problem) -> None:
 
 
 def refit_shape(problem: Problem) -> None:
-    for step in _POLISH:
+    for step in _TO_SHAPE:
         problem.step(replace(step, free_shape=True))
 
 

@@ -29,7 +29,7 @@ class Timing:
 
     def eliminated(self) -> tuple[Tensor, Tensor]:
         scaled = self._coupling * self._variance[..., None]
-        blocks = self._blocks - scaled[..., None] * self._coupling[..., None, :]
+        blocks = self._blocks.addcmul(scaled[..., None], self._coupling[..., None, :], value=-1)
         return blocks, self._gradients - scaled * self._gradient[..., None]
 
     def offsets_after(self, view_change: Tensor) -> Tensor:

@@ -4,6 +4,7 @@ A crop spans the same metres whatever the lens and the range, so one network ser
 Crop coordinates are metres right and down at the centre's range, and metres behind the centre.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cache, lru_cache
 
@@ -59,34 +60,48 @@ class Crops:
         return np.concatenate([in_camera[..., :2] * ranges / depth.clip(0.1), depth - ranges], -1)
 
     def camera(self, index: int, pixels: int = CROP_PIXELS, metres: float = CROP_METRES) -> Camera:
-        focal, middle = self.ranges[index] * pixels / metres, (pixels - 1) / 2
-        K = np.array([[focal, 0, middle], [0, focal, middle], [0, 0, 1]])
+        K = self._lenses(pixels, metres)[index]
         T_crop_world = np.eye(4)
         T_crop_world[:3, :3] = self.R_crop_world[index]
         T_crop_world[:3, 3] = -self.R_crop_world[index] @ self.positions[index]
         return Camera("crop", "depth", "crop", pixels, pixels, K, T_camera_world=T_crop_world)
 
-    def cut(self, index: int, camera: Camera, depth: np.ndarray) -> np.ndarray:
-        """One crop, in float32 metres behind its centre, of the image that `camera` took."""
-        R_crop_camera = self.R_crop_world[index] @ camera.T_camera_world[:3, :3].T
-        lens = np.zeros(8)
-        lens[: len(camera.distortion)] = camera.distortion
-        columns, rows = cv2.initUndistortRectifyMap(
-            camera.K, lens, R_crop_camera, self.camera(index).K, (CROP_PIXELS,) * 2, cv2.CV_32FC1
-        )
-        depth = np.asarray(depth, np.float32)
-        read = cv2.remap(depth, columns, rows, cv2.INTER_NEAREST, borderValue=(-1.0,))
+    def cut(self, cameras: Sequence[Camera], depths: Sequence[np.ndarray]) -> np.ndarray:
+        """Each crop, in float32 metres behind its centre, of the image that its camera took."""
+        R_crop_camera = self.R_crop_world @ np.array([c.T_world_camera[:3, :3] for c in cameras])
+        each = cameras, depths, R_crop_camera, self._lenses(CROP_PIXELS, CROP_METRES)
+        read = np.stack(list(map(_resampled, *each)))
 
-        distance = float(self.ranges[index])
-        across = _pixel_metres() / distance
-        x, y, z = R_crop_camera[:, 2].tolist()
-        camera_z_per_crop_z = x * across + (y * across + z)[:, None]
+        ranges = self.ranges.astype(np.float32)[:, None, None]
+        across = _pixel_metres() / ranges
+        x, y, z = R_crop_camera[..., 2].T.astype(np.float32)[..., None, None]
+        camera_z_per_crop_z = x * across + (y * across + z).mT
         # Far off its axis a lens model folds back into the image, and would show a ghost.
-        length = np.sqrt(across**2 + (across**2 + 1)[:, None])
-        unseen = (read < 0) | (camera_z_per_crop_z < _widest_cosine(camera) * length)
-        crop = np.where(read > 0, read / camera_z_per_crop_z.clip(1e-3) - distance, REACH_M)
-        crop[unseen] = -REACH_M
-        return crop.clip(-REACH_M, REACH_M)
+        widest = np.array(list(map(_widest_cosine, cameras)), np.float32)[:, None, None]
+        length = np.sqrt(across**2 + (across**2 + 1).mT)
+        unseen = (read < 0) | (camera_z_per_crop_z < widest * length)
+        crops = np.where(read > 0, read / camera_z_per_crop_z.clip(1e-3) - ranges, REACH_M)
+        crops[unseen] = -REACH_M
+        return crops.clip(-REACH_M, REACH_M)
+
+    def _lenses(self, pixels: int, metres: float) -> np.ndarray:
+        K = np.tile(np.eye(3), (len(self.ranges), 1, 1))
+        K[:, :2] *= self.ranges[:, None, None] * pixels / metres
+        K[:, :2, 2] = (pixels - 1) / 2
+        return K
+
+
+def _resampled(
+    camera: Camera, depth: np.ndarray, R_crop_camera: np.ndarray, K: np.ndarray
+) -> np.ndarray:
+    """The readings under a crop's pixels; -1 outside the image."""
+    lens = np.zeros(8)
+    lens[: len(camera.distortion)] = camera.distortion
+    columns, rows = cv2.initUndistortRectifyMap(
+        camera.K, lens, R_crop_camera, K, (CROP_PIXELS,) * 2, cv2.CV_32FC1
+    )
+    depth = np.asarray(depth, np.float32)
+    return cv2.remap(depth, columns, rows, cv2.INTER_NEAREST, borderValue=(-1.0,))
 
 
 @cache

@@ -82,12 +82,12 @@ class Viewer:
         crops = Crops.facing(
             self.origins[view], centres[place], self._image_ups[view] if up is None else up
         )
-        images = [
-            crops.cut(index, self.cameras[c], depths[n][self.cameras[c].name])
-            for index, (n, c) in enumerate(zip(place.tolist(), view.tolist(), strict=True))
-        ]
+        cameras = [self.cameras[c] for c in view]
+        images = crops.cut(
+            cameras, [depths[n][c.name] for n, c in zip(place, cameras, strict=True)]
+        )
         with torch.inference_mode():
-            found = self._net(torch.from_numpy(np.stack(images)).to(self._device))
+            found = self._net(torch.from_numpy(images).to(self._device))
             outputs = (found.points, found.sigma, found.presence.sigmoid(), found.up[:, None])
             points, sigma, presence, up = (values.cpu().numpy() for values in outputs)
         looks[place, view] = Looks(

@@ -37,49 +37,49 @@ _HANDS = np.array(keypoint_pairs("wrist", "hand"))[:, 1]
 
 @dataclass(frozen=True)
 class Capsules:
-    """In the frame of the keypoints that they were made from."""
+    """For T skeletons, in the frame of their keypoints. What is unknown is NaN."""
 
     segments: np.ndarray
-    """(N, 7): two ends and a radius. A keypoint on its own is a segment of no length."""
+    """(T, N, 7): two ends and a radius. A keypoint on its own is a segment of no length."""
     reaches: np.ndarray
-    """(M, 4): the centre and radius of a ball that holds a part whose keypoints are unknown."""
+    """(T, N, 4): the centre and radius of a ball that holds a part whose keypoints are unknown."""
     hips: np.ndarray
-    """(3,), or NaN."""
+    """(T, 3)"""
 
     @classmethod
     def around(cls, keypoints: np.ndarray) -> "Capsules":
         keypoints = _completed(keypoints)
-        ends = keypoints[_ENDS]
-        known = np.isfinite(ends[..., 0])
-        ends = np.where(known[..., None], ends, ends[:, ::-1])
-        segments = np.column_stack([ends.reshape(-1, 6), _RADII])[known.any(1)]
-        reach = _LENGTHS + _BEYOND * (known[:, 0] & np.isnan(keypoints[_NEXT, 0]))
-        reaches = np.column_stack([ends[:, 0], reach])[known[:, 0] != known[:, 1]]
-        return cls(segments, reaches, keypoints[_MID_HIP])
+        start, end, after = (keypoints[:, index] for index in (*_ENDS.T, _NEXT))
+        has_start, has_end = np.isfinite(start[..., :1]), np.isfinite(end[..., :1])
+        start, end = np.where(has_start, start, end), np.where(has_end, end, start)
+        radii = np.broadcast_to(_RADII[:, None], has_start.shape)
+        reach = _LENGTHS[:, None] + _BEYOND[:, None] * (has_start & np.isnan(after[..., :1]))
+        reaches = np.dstack([start, np.where(has_start != has_end, reach, np.nan)])
+        segments = np.dstack([start, end, radii])
+        return cls(*map(np.ascontiguousarray, (segments, reaches, keypoints[:, _MID_HIP])))
 
     def boxes(self, camera: Camera) -> np.ndarray:
-        """(N, 4) left, top, right and bottom of the pixels that each segment may cover.
+        """(T, N, 4) left, top, right and bottom of the pixels that each segment may cover.
 
         The capsules are in the camera's frame. The boxes keep one pixel from the image's edge.
         """
-        ends, radii = self.segments[:, :6].reshape(-1, 2, 3), self.segments[:, 6, None, None]
+        ends, radii = np.stack([self.segments[..., :3], self.segments[..., 3:6]]), _RADII[:, None]
         z = np.maximum(ends[..., 2:], radii + 0.05)
         plane = ends[..., :2] / z
         margin = radii / (z - radii) * np.sqrt(1 + plane * plane)
-        low, high = (plane - margin).min(1), (plane + margin).max(1)
+        low, high = (plane - margin).min(0), (plane + margin).max(0)
         corners = [*camera.image_plane_to_pixels(*low.T), *camera.image_plane_to_pixels(*high.T)]
-        boxes = np.array(corners).T + np.array([0, 0, 2, 2])
+        boxes = np.nan_to_num(np.array(corners).T + np.array([0, 0, 2, 2]))
         return boxes.clip(1, [camera.width - 1, camera.height - 1] * 2).astype(np.int64, order="C")
 
 
 def _completed(keypoints: np.ndarray) -> np.ndarray:
     """Fill in what detectors often lack, with the middle of the face in the head top's place."""
-    keypoints = keypoints.copy()
-    missing = np.isnan(keypoints[:, 0])
+    keypoints, missing = keypoints.copy(), np.isnan(keypoints[..., :1])
     for girdle in _GIRDLES:
-        if (gaps := girdle & missing).any():
-            keypoints[gaps] = mean_of_known(keypoints[girdle], 0)
-    keypoints[_HEAD] = mean_of_known(keypoints[_FACE], 0)
-    straight_on = 1.45 * keypoints[_WRISTS] - 0.45 * keypoints[_ELBOWS]
-    keypoints[_HANDS] = np.where(missing[_HANDS, None], straight_on, keypoints[_HANDS])
+        middle = mean_of_known(keypoints[:, girdle], 1)[:, None]
+        np.copyto(keypoints, middle, where=missing & girdle[:, None])
+    keypoints[:, _HEAD] = mean_of_known(keypoints[:, _FACE], 1)
+    straight_on = 1.45 * keypoints[:, _WRISTS] - 0.45 * keypoints[:, _ELBOWS]
+    keypoints[:, _HANDS] = np.where(missing[:, _HANDS], straight_on, keypoints[:, _HANDS])
     return keypoints

@@ -2,12 +2,11 @@
 
 from dataclasses import dataclass
 
-import cv2
 import numpy as np
 import torch
 
+from phspd.annotation.evidence.clearance import CLEARANCE_CELLS, clearance_maps
 from phspd.annotation.evidence.observation import Observation
-from phspd.annotation.evidence.person import PersonPixels
 from phspd.annotation.keypoints.source import SubjectKeypoints
 from phspd.body.skeleton import KEYPOINT_NAMES
 from phspd.fitting.evidence import Evidence
@@ -16,14 +15,12 @@ from phspd.geometry.mesh import unit
 from phspd.geometry.rig import Rig
 from phspd.storage.take import Take
 
-CLEARANCE_CELLS = 80
-CLEARANCE_CELL_M = 0.032
 UNSTAMPED_SPREAD_S = 0.01
 """How far the lag of a view with no timestamp strays from that camera's usual lag."""
 _WHOLE_PERSON_M2 = 0.3
 _PIXELS_PER_POINT = 3.5
 _USUAL_RANGE_M = 2.5
-_FAR_M = 99.0
+_FEWEST_PIXELS = 20
 _GOLDEN = (5**0.5 - 1) / 2
 # Detectors disagree with the skeleton most about hips.
 _DETECTOR_ERROR_M = np.array([0.05 if "hip" in name else 0.025 for name in KEYPOINT_NAMES])
@@ -51,19 +48,22 @@ class Gatherer:
         weights = np.zeros((*views, self.points_per_view), np.float32)
         clearance = np.zeros((*views, CLEARANCE_CELLS, CLEARANCE_CELLS), np.float32)
         projection = np.zeros((*views, 3, 4), np.float32)
-        coarse = [thinned(camera, steps[camera.name]) for camera in cameras]
         spread_out = np.arange(self.points_per_view) * _GOLDEN % 1
-        for view in np.ndindex(views):
-            row, camera = view[0], coarse[view[1]]
-            person = seen.person(camera, row)
-            if person is None or len(person.points) < 20:
+        for view, camera in enumerate(thinned(each, steps[each.name]) for each in cameras):
+            found = {row: pixels.points for row, pixels in seen.person(camera).items()}
+            rows = [row for row in found if len(found[row]) >= _FEWEST_PIXELS]
+            if not rows:
                 continue
-            chosen = person.points[(spread_out * len(person.points)).astype(int)]
-            centre = transform_points(camera.T_camera_world, chosen.mean(0))
-            area = len(person.points) * (centre[2] / camera.K[0, 0]) ** 2
-            points[view], weights[view] = chosen.T, min(1.0, area / _WHOLE_PERSON_M2)
-            depth = seen.depths[row][camera.name]
-            clearance[view], projection[view] = _clearance(camera, depth, person, centre)
+            for row in rows:
+                points[row, view] = found[row].take((spread_out * len(found[row])).astype(int), 0).T
+            centres = transform_points(camera.T_camera_world, points[rows, view].mean(2))
+            pixels = np.array([len(found[row]) for row in rows])
+            areas = pixels * (centres[:, 2] / camera.K[0, 0]) ** 2
+            weights[rows, view] = (areas[:, None] / _WHOLE_PERSON_M2).clip(max=1)
+            depths = [seen.depths[row][camera.name] for row in rows]
+            clearance[rows, view], projection[rows, view] = clearance_maps(
+                camera, depths, centres, pixels
+            )
 
         times = self.take.label_times(seen.frames)
         offsets, spreads = zip(
@@ -95,34 +95,6 @@ class Gatherer:
         offsets = self.take.view_times(camera, frames) - times
         unstamped = np.array([frame not in stamps for frame in frames.tolist()])
         return offsets, UNSTAMPED_SPREAD_S * unstamped
-
-
-def _clearance(
-    camera: Camera, depth: np.ndarray, person: PersonPixels, centre: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """A coarse map around the person of the nearest reading near each cell, and its projection."""
-    pitch, middle = CLEARANCE_CELL_M / centre[2], (CLEARANCE_CELLS - 1) / 2
-    steps = ((np.arange(CLEARANCE_CELLS) - middle) * pitch).astype(np.float32)
-    x, y = (float(value) for value in centre[:2] / centre[2])
-    columns, rows = camera.image_plane_to_pixels(
-        *np.broadcast_arrays(steps + x, steps[:, None] + y)
-    )
-
-    cell_px = pitch * camera.K[0, 0]
-    stride = max(1, int(cell_px / 2))
-    coarse = np.ascontiguousarray(depth[::stride, ::stride])
-    holes = coarse <= 0
-    reach = 2 * max(1, round(0.8 * cell_px / stride)) + 1
-    nearest = cv2.erode(coarse + np.float32(_FAR_M) * holes, np.ones((reach, reach), np.uint8))
-    cells = cv2.remap(nearest, columns / stride, rows / stride, cv2.INTER_NEAREST)
-    # A hole says nothing, unless the background was removed: then it is the background.
-    if np.count_nonzero(~holes) * stride**2 > 1.5 * len(person.points):
-        cells[cells > _FAR_M - 1] = 0
-    cells[[0, -1]], cells[:, [0, -1]] = 0, 0
-    K = np.array(
-        [[1 / pitch, 0, middle - x / pitch], [0, 1 / pitch, middle - y / pitch], [0, 0, 1]]
-    )
-    return cells, K @ camera.T_camera_world[:3]
 
 
 def _keypoint_targets(

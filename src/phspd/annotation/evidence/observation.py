@@ -9,7 +9,7 @@ from typing import TypeVar
 import numpy as np
 
 from phspd.annotation.evidence.floor import Floor, find_floor
-from phspd.annotation.evidence.person import PersonPixels, find_person
+from phspd.annotation.evidence.person import PersonPixels, find_in_each
 from phspd.annotation.keypoints.source import DepthFrame, KeypointSource, SubjectKeypoints
 from phspd.errors import UnreadableFrameError
 from phspd.geometry.camera import Camera
@@ -43,15 +43,15 @@ class Observation:
         ]
         return replace(self, depths=depths)
 
-    def person(self, camera: Camera, row: int) -> PersonPixels | None:
-        """The subject's pixels in one view of one frame; None if that image is missing."""
-        if camera.name not in self.depths[row]:
-            return None
-        found = np.flatnonzero(self.keypoints.fused_confidence.any(axis=1))
-        apart = np.abs(self.frames[found] - self.frames[row])
-        near = len(found) and apart.min() <= _BORROW_KEYPOINTS_FRAMES
-        skeleton = self.keypoints.fused[found[apart.argmin()] if near else row]
-        return find_person(camera, self.depths[row][camera.name], skeleton, self.floor)
+    def person(self, camera: Camera) -> dict[int, PersonPixels]:
+        """The subject's pixels in one view, for each row that has its image."""
+        rows = np.flatnonzero([camera.name in frame for frame in self.depths])
+        apart = np.abs(self.frames[rows, None] - self.frames)
+        apart = np.where(self.keypoints.fused_confidence.any(axis=1), apart, np.inf)
+        lenders = np.where(apart.min(1) <= _BORROW_KEYPOINTS_FRAMES, apart.argmin(1), rows)
+        depths = [self.depths[row][camera.name] for row in rows]
+        found = find_in_each(camera, depths, self.keypoints.fused[lenders], self.floor)
+        return dict(zip(rows.tolist(), found, strict=True))
 
 
 @dataclass

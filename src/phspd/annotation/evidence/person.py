@@ -4,12 +4,14 @@ Pixels close to the skeleton are the person's. What hangs on to them is too if i
 a limb, a garment or a held object; of anything larger, only what an unlocated limb could reach.
 """
 
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numba
 import numpy as np
 
 from phspd.annotation.evidence.capsules import Capsules
+from phspd.annotation.keypoints.anatomy import mean_of_known
 from phspd.geometry.camera import Camera, transform_points
 from phspd.geometry.planes import Floor
 
@@ -41,31 +43,36 @@ def find_person(
     camera: Camera, depth: np.ndarray, keypoints_world: np.ndarray, floor: Floor | None
 ) -> PersonPixels:
     """From a depth image in metres and (K, 3) keypoints, which are NaN where unknown."""
-    if depth.shape != camera.image_shape:
-        raise ValueError(f"A depth image of shape {depth.shape} is not from '{camera.name}'.")
-    body = Capsules.around(transform_points(camera.T_camera_world, keypoints_world.astype(float)))
-    if not len(body.segments):
-        return PersonPixels(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros((0, 3), "f4"))
+    return next(find_in_each(camera, [depth], keypoints_world[None], floor))
 
+
+def find_in_each(
+    camera: Camera, depths: Sequence[np.ndarray], keypoints_world: np.ndarray, floor: Floor | None
+) -> Iterator[PersonPixels]:
+    """`find_person` for T images and (T, K, 3) keypoints, which is faster than one by one."""
+    body = Capsules.around(transform_points(camera.T_camera_world, keypoints_world.astype(float)))
     clearance = np.array([0.0, 0.0, 0.0, 1.0])
     if floor is not None:
         margin = min(max(3 * floor.roughness, 0.012), 0.04)
         clearance = np.append(floor.up, -floor.height - margin) @ camera.T_world_camera
-    seated = SEATED_HIPS_M[0] < body.hips @ clearance[:3] + clearance[3] < SEATED_HIPS_M[1]
-    seat = body.hips if seated else np.full(3, np.inf)
+    hip_heights = body.hips @ clearance[:3, None] + clearance[3]
+    seated = (hip_heights > SEATED_HIPS_M[0]) & (hip_heights < SEATED_HIPS_M[1])
+    seats, middles = np.where(seated, body.hips, np.inf), mean_of_known(body.segments[..., :3], 1)
+    each = zip(depths, body.segments, body.boxes(camera), body.reaches, middles, seats, strict=True)
 
-    depth = np.ascontiguousarray(depth, np.float32)
-    state, queue = np.zeros(depth.shape, np.uint8), np.empty(depth.size, np.int32)
-    view = (depth, camera.pixel_rays, 1 / float(camera.K[0, 0]), clearance, state, queue)
-    count = _claim_capsules(*view, body.segments, body.boxes(camera))
-    centre = body.segments[:, :3].mean(0)
-    count = _claim_attachments(*view, count, body.segments, body.reaches, centre, seat)
-
-    index = np.sort(queue[:count]).astype(np.int64)
-    points = camera.pixel_rays.reshape(-1, 3).take(index, 0) * depth.take(index)[:, None]
-    rows = index // camera.width
-    columns = index - rows * camera.width
-    return PersonPixels(rows, columns, transform_points(camera.T_world_camera, points))
+    queue = np.empty(camera.width * camera.height, np.int32)
+    for depth, segments, boxes, *beyond in each:
+        if depth.shape != camera.image_shape:
+            raise ValueError(f"A depth image of shape {depth.shape} is not from '{camera.name}'.")
+        depth, state = np.ascontiguousarray(depth, np.float32), np.zeros(depth.shape, np.uint8)
+        view = (depth, camera.pixel_rays, 1 / float(camera.K[0, 0]), clearance, state, queue)
+        count = _claim_attachments(
+            *view, _claim_capsules(*view, segments, boxes), segments, *beyond
+        )
+        index = np.sort(queue[:count]).astype(np.int64)
+        points = camera.pixel_rays.reshape(-1, 3).take(index, 0) * depth.take(index)[:, None]
+        rows, columns = np.divmod(index, camera.width)
+        yield PersonPixels(rows, columns, transform_points(camera.T_world_camera, points))
 
 
 # The kernels work in the camera's frame. `pitch` is a pixel's size at one metre, `clearance` the

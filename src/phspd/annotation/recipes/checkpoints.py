@@ -13,8 +13,8 @@ from phspd.annotation.recipes.fit import Arrays
 from phspd.storage.arrays import read_arrays, write_arrays
 from phspd.storage.rig_file import rig_to_json
 
-_LAYOUT = 2
-"""Raise it when the arrays in a part change, and older parts are computed again."""
+_LAYOUT = 3
+"""Raise it when the arrays or frames in a part change, and older parts are computed again."""
 
 
 class Checkpoints:

@@ -9,6 +9,7 @@ import torch
 from scipy.ndimage import distance_transform_edt
 
 from phspd.annotation.evidence.observation import CHUNK_FRAMES, Observation
+from phspd.annotation.evidence.person import PersonPixels
 from phspd.annotation.job import Job
 from phspd.annotation.quality import measure_fit
 from phspd.annotation.recipes.checkpoints import Checkpoints
@@ -20,6 +21,9 @@ from phspd.fitting.mannequin import Mannequin, mannequin_of
 from phspd.fitting.parameters import pack
 from phspd.fitting.problem import Problem
 from phspd.fitting.timeline import Timeline
+from phspd.geometry.camera import Camera
+
+People = dict[Camera, dict[int, PersonPixels]]
 
 
 def run_paper(job: Job, checkpoints: Path, advance: Callable[[int], None]) -> Fit:
@@ -29,7 +33,8 @@ def run_paper(job: Job, checkpoints: Path, advance: Callable[[int], None]) -> Fi
 
     def fit_chunk(frames: np.ndarray) -> Arrays:
         (seen,) = job.observer.observe(frames, source, lambda observation: observation)
-        fit_row = partial(_fit_frame, job, recipe, mannequin, seen)
+        people = {camera: seen.person(camera) for camera in job.take.rig.of_kind("depth")}
+        fit_row = partial(_fit_frame, job, recipe, mannequin, seen, people)
         # Frames are independent, so each core takes its own.
         return joined(list(job.pool.map(fit_row, range(len(frames)))))
 
@@ -50,11 +55,11 @@ def run_paper(job: Job, checkpoints: Path, advance: Callable[[int], None]) -> Fi
 
 
 def _fit_frame(
-    job: Job, recipe: PaperRecipe, mannequin: Mannequin, seen: Observation, row: int
+    job: Job, recipe: PaperRecipe, mannequin: Mannequin, seen: Observation, people: People, row: int
 ) -> Arrays:
-    cameras = job.take.rig.of_kind("depth")
-    people = {camera: seen.person(camera, row) for camera in cameras}
-    found = {c: person.points for c, person in people.items() if person and len(person.points)}
+    found = {
+        c: rows[row].points for c, rows in people.items() if row in rows and len(rows[row].points)
+    }
     keypoints, confidence = seen.keypoints.fused[row], seen.keypoints.fused_confidence[row]
     known = np.count_nonzero(confidence * np.isfinite(keypoints[:, 0]))
     fitted = bool(found) and known >= MIN_KEYPOINTS
@@ -75,7 +80,7 @@ def _fit_frame(
         "transl": shift.numpy(),
         "joints": job.body.skeleton(shape, turns, shift).joints.numpy(),
         "frame_betas": shape.numpy(),
-        "offsets": in_step[:, : len(cameras)].numpy(),
+        "offsets": in_step[:, : len(people)].numpy(),
         "fitted": np.array([fitted]),
         **measure_fit(problem),
     }

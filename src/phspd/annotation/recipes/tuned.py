@@ -22,7 +22,7 @@ from phspd.fitting.problem import Problem
 from phspd.fitting.solver import finish_poses, fit_poses
 from phspd.fitting.views import skeleton_of
 
-WINDOW_FRAMES = 512
+WINDOW_FRAMES = 256
 MARGIN_FRAMES = 6
 """Fitted on each side of a window and thrown away, so that windows meet without a seam."""
 Advance = Callable[[int], None]

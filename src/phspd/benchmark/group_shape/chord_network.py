@@ -20,7 +20,6 @@ from phspd.learning.pinhole import project, rays_through
 GROUP = 4
 _SUBGROUPS = slice(0, 1), slice(1, 2), slice(2, 4), slice(0, 4)
 _READINGS, _SHARED_ERRORS = 16, 8
-_WIDTH, _BONE_WIDTH = 128, 16
 _LOG_PRECISIONS = (-8.0, 6.0)
 _SCORED_BETAS = 6
 _LEAST_VARIANCE = 1e-3
@@ -38,10 +37,10 @@ _OUTPUTS = {
 class _Gated(nn.Module):
     """A residual block whose units multiply, as a width and the trust in it must."""
 
-    def __init__(self) -> None:
+    def __init__(self, width: int):
         super().__init__()
-        self.norm = nn.LayerNorm(_WIDTH)
-        self.up, self.down = nn.Linear(_WIDTH, 2 * _WIDTH), nn.Linear(_WIDTH, _WIDTH)
+        self.norm = nn.LayerNorm(width)
+        self.up, self.down = nn.Linear(width, 2 * width), nn.Linear(width, width)
         nn.init.zeros_(self.down.weight)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -52,12 +51,13 @@ class _Gated(nn.Module):
 class _ByBone(nn.Module):
     """Each bone reads its own chords again, told by the whole picture how far to trust them."""
 
-    def __init__(self) -> None:
+    def __init__(self, width: int):
         super().__init__()
-        inputs, joined = BONE_VALUES + _BONE_WIDTH, BONES * _BONE_WIDTH
-        self.tell, self.gather = nn.Linear(_WIDTH, joined), nn.Linear(joined, _WIDTH)
-        self.weight = nn.Parameter(torch.randn(BONES, inputs, 2 * _BONE_WIDTH) / inputs**0.5)
-        self.bias = nn.Parameter(torch.zeros(BONES, 1, 2 * _BONE_WIDTH))
+        own = width // 8
+        inputs, joined = BONE_VALUES + own, BONES * own
+        self.tell, self.gather = nn.Linear(width, joined), nn.Linear(joined, width)
+        self.weight = nn.Parameter(torch.randn(BONES, inputs, 2 * own) / inputs**0.5)
+        self.bias = nn.Parameter(torch.zeros(BONES, 1, 2 * own))
 
     def forward(self, x: Tensor, bones: Tensor) -> Tensor:
         told = self.tell(x).unflatten(1, (BONES, -1))
@@ -72,13 +72,13 @@ class ChordNetwork(Network):
     mean_betas: Tensor
     scored: Tensor
 
-    def __init__(self, body: Body, spread: float):
+    def __init__(self, body: Body, spread: float, width: int = 128):
         super().__init__()
         self.body, self.spread, betas = BodyLayer(body), spread, min(body.num_betas, MOST_BETAS)
-        self.first = nn.Linear(BONES * BONE_VALUES + WHOLE_VALUES, _WIDTH)
-        self.before, self.by_bone = _Gated(), _ByBone()
-        self.after = nn.Sequential(_Gated(), _Gated(), _Gated(), nn.LayerNorm(_WIDTH))
-        self.last = nn.Linear(_WIDTH, sum(_OUTPUTS.values()))
+        self.first = nn.Linear(BONES * BONE_VALUES + WHOLE_VALUES, width)
+        self.before, self.by_bone = _Gated(width), _ByBone(width)
+        self.after = nn.Sequential(*(_Gated(width) for _ in range(3)), nn.LayerNorm(width))
+        self.last = nn.Linear(width, sum(_OUTPUTS.values()))
         self.last.weight.data *= 0.2
         causes = _READINGS, betas + _SHARED_ERRORS
         # Flat, so that the optimizer does not take it for a layer.

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 
@@ -35,13 +35,23 @@ _DRAWN_POSES = 32_000
 _MOST_DRAWN_PIXELS = 384
 _SPREADS = (0.5, 3.0)
 
-_CHORD_SCHEDULE = Schedule(5e-3, 128, epochs=1, decay="cosine", optimizer="Muon", weight_decay=0.2)
-_CHORD_STEPS, _CHORD_PIXELS = 4500, 128
+
+class _ChordPlan(NamedTuple):
+    width: int
+    steps: int
+    rate: float
+
+
+_CHORD_PLANS = {
+    "chords": _ChordPlan(128, 4500, 5e-3),
+    "chords-large": _ChordPlan(256, 15_000, 3e-3),
+}
+_CHORD_PIXELS = 128
 _USES_OF_A_PERSON = 3
 """With twice as many, the network learns people by heart."""
 _LEARNING_SHARE, _PEOPLE_A_SECOND = 0.4, 1200
 """Of a budget in minutes, the rest goes to drawing this many people for each second of learning."""
-_MOST_HELD_PEOPLE = 400_000
+_MOST_HELD_PEOPLE = 480_000
 """At about 10 kB each."""
 
 
@@ -101,7 +111,7 @@ class ProxyMethod(GroupMethod):
 
 
 class GroupShape(ProxyMethod, UncertainMethod):
-    """The preset `chords` learns in minutes of a CPU. The others are the poster's network."""
+    """The presets of chords learn in minutes of a CPU. The others are the poster's network."""
 
     defaults: ClassVar[Mapping[str, Any]] = {
         **ProxyMethod.defaults,
@@ -113,17 +123,20 @@ class GroupShape(ProxyMethod, UncertainMethod):
         **ProxyMethod.choices,
         **UncertainMethod.choices,
     }
-    presets: ClassVar[Mapping[str, Preset]] = {"chords": Preset(0.7, 192), **PRESETS}
+    presets: ClassVar[Mapping[str, Preset]] = (
+        dict.fromkeys(_CHORD_PLANS, Preset(0.7, 192)) | PRESETS
+    )
 
     def stages(self) -> list[Stage]:
-        if self.options["preset"] == "chords":
-            chords = ChordNetwork(self.run.body, self.options["spread"])
-            return [Stage("shape", chords, _CHORD_SCHEDULE, ("pose",), augment=None)]
+        if plan := _CHORD_PLANS.get(self.options["preset"]):
+            chords = ChordNetwork(self.run.body, self.options["spread"], plan.width)
+            schedule = Schedule(plan.rate, 128, 1, "cosine", "Muon", weight_decay=0.2)
+            return [Stage("shape", chords, schedule, ("pose",), augment=None)]
         network = DistributionNetwork(self.run.body, self.width)
         return [Stage("shape", network, self.schedule(120), ("pose",), augment=None)]
 
     def drawn_pixels(self) -> int:
-        return _CHORD_PIXELS if self.options["preset"] == "chords" else super().drawn_pixels()
+        return _CHORD_PIXELS if self.options["preset"] in _CHORD_PLANS else super().drawn_pixels()
 
     def infer_each(self, batch: Batch) -> Batch:
         if not isinstance(network := self.networks["shape"], ChordNetwork):
@@ -150,7 +163,7 @@ class GroupShape(ProxyMethod, UncertainMethod):
         if not isinstance(stage.network, ChordNetwork):
             return super()._lesson(stage, training, share)
         if training.steps is None and training.minutes is None:
-            training = replace(training, steps=_CHORD_STEPS)
+            training = replace(training, steps=_CHORD_PLANS[self.options["preset"]].steps)
         lesson = super()._lesson(stage, training, share)
         steps, seconds = lesson.budget.steps, _LEARNING_SHARE * lesson.budget.seconds
         wanted = steps * lesson.schedule.batch_size / _USES_OF_A_PERSON, seconds * _PEOPLE_A_SECOND

@@ -44,7 +44,7 @@ def take_pictures(
 def _picture(take: Take, camera: Camera, sighting: Sighting) -> Picture | None:
     own = take.rig.sibling(camera, "depth")
     sources = [own] if own else take.rig.of_kind("depth")
-    clouds = [found.points for c in sources if (found := sighting.person(c, 0)) is not None]
+    clouds = [found.points for c in sources for found in sighting.person(c).values()]
     try:
         image = take.read(camera, int(sighting.frames[0]))
     except UnreadableFrameError:
