@@ -30,6 +30,7 @@ from phspd.body.loading import load_body
 from phspd.body.skeleton import LIMB_JOINTS
 from phspd.fitting.evidence import Evidence
 from phspd.fitting.folds import with_folds
+from phspd.fitting.garments import Garments, garments_of
 from phspd.fitting.mannequin import mannequin_of
 from phspd.fitting.solver import fit_poses
 from phspd.simulation.truth import read_truth
@@ -71,8 +72,8 @@ def ingredients():
     def in_step(_, camera, frames, times):
         return np.zeros(len(frames)), np.zeros(len(frames))
 
-    def naked(body):
-        return torch.zeros(len(body.mesh.template)), torch.zeros(len(body.mesh.template), 1)
+    def naked(*arguments):
+        return Garments(*(0 * values for values in vars(garments_of(*arguments)).values()))
 
     without = {
         "nothing": {},

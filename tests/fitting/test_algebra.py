@@ -11,10 +11,11 @@ from phspd.body.skeleton import KEYPOINT_NAMES
 from phspd.fitting.equations import Equations
 from phspd.fitting.first_guess import LIMBS, first_guess, limb_keypoints
 from phspd.fitting.mannequin import mannequin_of
+from phspd.fitting.nearest import nearest
 from phspd.fitting.parameters import SIZE, columns_of
 from phspd.fitting.priors import pose_prior
 from phspd.fitting.timeline import Timeline
-from phspd.fitting.views import PosedSurface, nearest, posed_keypoints, skeleton_of
+from phspd.fitting.views import posed_keypoints, skeleton_of
 
 CPU = torch.device("cpu")
 
@@ -71,18 +72,6 @@ def some_poses(count):
     return mannequin_of(load_body(), CPU).average(), poses.clamp(prior.lowest, prior.highest)
 
 
-def test_points_on_the_surface_are_matched_as_a_tree_search_would():
-    figure, poses = some_poses(1)
-    surface = PosedSurface.of(figure, skeleton_of(figure, poses))
-    sites, normals = surface.sites[0].T, surface.normals[0].T
-    camera = sites.mean(0) + torch.tensor([0.0, 0.0, 30.0])
-    facing = normals[:, 2] > 0.3
-    points = (sites + 0.004 * normals)[facing][::3]
-    found = surface.match(points.T[None].contiguous(), camera[None]).site[0]
-    excess = (sites[found] - points).norm(dim=1).numpy() - cKDTree(sites).query(points)[0]
-    assert np.mean(excess < 0.002) > 0.9
-
-
 def test_the_first_guess_lays_each_limb_along_its_keypoints_despite_a_wild_hip():
     figure, poses = some_poses(40)
     poses[:, 12:15] = poses[:, 21:24] = poses[:, 30:42] = 0  # a straight trunk
@@ -115,11 +104,3 @@ def test_the_nearest_candidate_is_the_one_that_a_tree_finds_far_from_the_origin(
     candidates, points = (40 + torch.rand(1, 3, n, generator=generator) for n in (300, 500))
     expected = cKDTree(candidates[0].T).query(points[0].T)[1]
     assert nearest(candidates, points)[0].tolist() == expected.tolist()
-
-
-def test_a_rough_surface_names_its_sites_as_the_fine_one_does():
-    figure, poses = some_poses(2)
-    fine, rough = (PosedSurface.of(figure, skeleton_of(figure, poses), r) for r in (False, True))
-    matches = rough.match(rough.sites + 0.001, rough.sites.mean(-1) + 3)
-    named = fine.sites.gather(2, matches.site[:, None].expand(-1, 3, -1))
-    assert (named - rough.sites).norm(dim=1).quantile(0.4) < 1e-5

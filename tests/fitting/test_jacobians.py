@@ -22,14 +22,9 @@ def case(request):
     site = torch.randint(len(mannequin.part), (1, 200), generator=generator)
     site[0, :28] = torch.arange(len(mannequin.part) - 28, len(mannequin.part))
     direction = torch.nn.functional.normalize(torch.randn(1, 3, 200, generator=generator), dim=1)
-    figure = undressed(mannequin, shape)
+    figure = mannequin.dress(shape)
     rows = Rows(site, positions(figure, parameters, site), direction, torch.zeros(1, 200))
     return figure, parameters, rows
-
-
-def undressed(mannequin, shape):
-    """The Jacobian leaves out that cloth turns with the skin's normals."""
-    return mannequin.dress(shape, -mannequin.usual_clothing)
 
 
 def positions(figure, parameters, site):
@@ -51,21 +46,19 @@ def test_pose_jacobian(case):
     rigid = figure.mannequin.sites.weights[rows.site[0]].amax(1) > 0.999
     error = (analytic[0, :, :SIZE] - numeric).abs()
     assert error[rigid].max() < 2e-3
-    assert error.max() < 0.05
+    assert error.max() < 0.06
 
 
 def test_shape_jacobian(case):
     figure, parameters, rows = case
     analytic = rows.shape_jacobian(figure, skeleton_of(figure, parameters))[0]
     for component, change in enumerate(torch.eye(len(figure.shape))):
-        is_beta = component < figure.mannequin.num_betas
-        step = 0.1 if is_beta else STEP
         ahead, behind = (
-            positions(undressed(figure.mannequin, figure.shape + s * change), parameters, rows.site)
-            for s in (step, -step)
+            positions(figure.mannequin.dress(figure.shape + s * change), parameters, rows.site)
+            for s in (0.1, -0.1)
         )
-        numeric = ((ahead - behind) * rows.direction).sum(1)[0] / (2 * step)
-        assert (analytic[:, component] - numeric).abs().max() < (2e-3 if is_beta else 0.15)
+        numeric = ((ahead - behind) * rows.direction).sum(1)[0] / 0.2
+        assert (analytic[:, component] - numeric).abs().max() < 1e-3
 
 
 def test_minus_undoes_plus():

@@ -32,7 +32,7 @@ def measure_fit(problem: Problem) -> dict[str, np.ndarray]:
         "distance": found.distances.flatten(1).nanmedian(1).values,
         "unexplained": by_region(found.unexplained),
         "view_misfit": found.view_misfit,
-        "stray": by_region(found.stray),
+        "view_stray": found.view_stray,
         "confirmation": found.confirmation,
         "jump": found.jump,
         "spread": joint_spreads(problem)[:, LIMB_JOINTS],
@@ -73,11 +73,13 @@ def _signs(measures: Measures) -> dict[str, np.ndarray]:
     The scales were fitted to the errors of damaged studio takes.
     """
     views, confirmation = measures["views"], measures["confirmation"]
-    stray = measures["stray"].sum(1) / np.maximum(views, 1) ** 0.75
+    stray = measures["view_stray"].sum(1) / np.maximum(views, 1) ** 0.75
+    # Something held before a camera also fits badly, but the camera does not see past the body.
+    conflict = np.sqrt(_excess(measures["view_misfit"]) * _excess(measures["view_stray"]))
     signs = {
         "no view shows the person": 9.0 * (views == 0),
         "the body is far from the points": (np.nan_to_num(measures["distance"]) / 0.015) ** 3,
-        "one view contradicts the body": (_excess(measures["view_misfit"]).max(1) / 0.22) ** 3,
+        "one view contradicts the body": conflict.max(1) / 2.3,
         "the body is in space seen to be empty": stray / 6,
         "the views leave joints undetermined": measures["spread"].mean(1) / 0.033,
     }
@@ -115,7 +117,7 @@ def write_quality(
         "keypoints": measures["keypoints"].tolist(),
         "median_distance_mm": (1e3 * measures["distance"].astype(float)).round(2).tolist(),
         "unexplained_share": measures["unexplained"].sum(1).astype(float).round(4).tolist(),
-        "in_empty_space": measures["stray"].sum(1).astype(int).tolist(),
+        "in_empty_space": measures["view_stray"].sum(1).astype(int).tolist(),
         "unseen_joints": (~measures["seen"]).sum(1).tolist(),
     }
     write_table(path, list(columns), zip(*columns.values(), strict=True))

@@ -88,6 +88,11 @@ class Assessment:
         return (self._weights * self._point_costs).mean(2)
 
     @cached_property
+    def view_stray(self) -> Tensor:
+        """(T, C) cells in space that each view saw to be empty."""
+        return self._stray.sum(2).float()
+
+    @cached_property
     def stray(self) -> Tensor:
         """(T, 24) cells of each part in space that a view saw to be empty, summed over views."""
         parts = self._problem.figure.mannequin.part[:CELLS]

@@ -17,10 +17,11 @@ from phspd.fitting.priors import pose_prior
 from phspd.fitting.residuals import Rows
 from phspd.fitting.timeline import Timeline
 from phspd.fitting.timing import Timing
-from phspd.fitting.views import Matches, PosedSurface, posed_keypoints, skeleton_of, some_of
+from phspd.fitting.views import FLAT_M, Matches, PosedSurface, posed_keypoints, skeleton_of, some_of
 
 _POINTS_PER_BATCH = {"cpu": 32_000, "cuda": 1_500_000}
 """A CPU works from its cache; a GPU wants few, large operations."""
+_WIDE_SCALE_M, _WIDE_FLAT_M = 0.02, 0.02
 _DAMPING = 2.0
 _LARGEST_TURN = 0.6
 
@@ -33,8 +34,15 @@ class Step:
     point_scale_m: float = 0.013
     keypoint_scale: float = 2.0
     free_shape: bool = False
+    iterations: int = 12
+    """Of conjugate gradients, which tie the frames together."""
     stretch: float = 1.0
     """Points match anew as the surface moves, so a step near the end falls short."""
+
+    @property
+    def flat_m(self) -> float:
+        """A wide step also lets points draw a limb along itself."""
+        return _WIDE_FLAT_M if self.point_scale_m > _WIDE_SCALE_M else FLAT_M
 
 
 @dataclass
@@ -84,7 +92,7 @@ class Problem:
         return [torch.cat(r).unflatten(0, self.offsets.shape) for r in zip(*results, strict=True)]
 
     def compare(
-        self, skeleton: PosedSkeleton, views: slice, count: int
+        self, skeleton: PosedSkeleton, views: slice, count: int, flat_m: float = FLAT_M
     ) -> tuple[PosedSurface, Matches, Tensor]:
         """For a batch of views: the surface, its matches to `count` points, and its stray cells."""
         seen = self.evidence
@@ -93,7 +101,7 @@ class Problem:
             views, seen.points, seen.viewpoints, seen.clearance, seen.clearance_projection
         )
         stray = residuals.in_empty_space(surface.centres, clearance, projection)
-        return surface, surface.match(points[..., :count], viewpoints), stray
+        return surface, surface.match(points[..., :count], viewpoints, flat_m), stray
 
     def step(self, step: Step) -> None:
         differences = self.differences()
@@ -124,7 +132,7 @@ class Problem:
             shape_gradient=shape_precision * (self.figure.shape - mannequin.usual_shape)[free],
         )
         independent = len(self.table) > len(self.evidence)
-        change, shape_change = equations.solve(2 if independent else 10 if step.free_shape else 6)
+        change, shape_change = equations.solve(2 if independent else step.iterations)
         change, shape_change = step.stretch * change, step.stretch * shape_change
         change = change * (_LARGEST_TURN / change.abs().amax(-1, keepdim=True)).clamp(max=1)
         self.factors = equations.factors
@@ -152,7 +160,7 @@ class Problem:
                     values[..., :count]
                     for values in _of_views(views, seen.points, seen.point_weights)
                 )
-                surface, matches, stray = self.compare(skeleton, views, count)
+                surface, matches, stray = self.compare(skeleton, views, count, step.flat_m)
                 trusted = weights * matches.trust(figure)
                 parts += [
                     residuals.point_rows(matches, points, trusted, step.point_scale_m),

@@ -19,10 +19,9 @@ _FUSED_ERROR_M = 0.02
 _FAILED_MISFIT = 1.6
 _GUESSED_SHARE = 0.5
 _NEAR_FRAMES = 4
-_TO_KEYPOINTS = tuple(Step(0, keypoint_scale=scale) for scale in (10.0, 4.0))
+_TO_KEYPOINTS = tuple(Step(0, keypoint_scale=scale, iterations=6) for scale in (10.0, 4.0))
 _TO_POINTS = (Step(0.25, 0.07, 3.0), Step(0.25, 0.04, 3.0), Step(0.5, 0.025))
 _POLISH = (Step(0.5, 0.02, stretch=1.3), Step(stretch=1.3))
-_TO_SHAPE = (Step(0.5, 0.02, stretch=1.3), Step(0.5, stretch=1.3), Step(stretch=1.15))
 
 
 def fit_poses(figure: Figure, evidence: Evidence, floor: Tensor | None, pool: Executor) -> Problem:
@@ -65,7 +64,7 @@ def _ignore_failures(problem: Problem) -> None:
 
 
 def refit_shape(problem: Problem) -> None:
-    for step in _TO_SHAPE:
+    for step in _POLISH:
         problem.step(replace(step, free_shape=True))
 
 

@@ -14,8 +14,8 @@ from phspd.fitting.parameters import unpack
 
 _HIDDEN_PENALTY_M = 0.15
 """A site that faces straight away from the camera counts as this much further from its points."""
-_SITE_RADIUS_M = 0.06
-"""The surface counts as flat this far around a site."""
+FLAT_M = 0.06
+"""The surface counts as flat this far around a site, so that points do not hold it from sliding."""
 
 
 def skeleton_of(figure: Figure, parameters: Tensor) -> PosedSkeleton:
@@ -83,7 +83,7 @@ class PosedSurface:
         at_rest = _turned(turns.transpose(1, 2), points - _pick(self.centres, cell))
         return self._figure.mannequin.grids.look_up(cell, at_rest)
 
-    def match(self, points: Tensor, viewpoints: Tensor) -> Matches:
+    def match(self, points: Tensor, viewpoints: Tensor, flat_m: float = FLAT_M) -> Matches:
         """The nearest site that faces the camera, for (B, 3, N) points: its cell first, then it."""
         away = torch.nn.functional.normalize(self.centres.mean(-1) - viewpoints, dim=-1)
         hidden = dot(_HIDDEN_PENALTY_M * away[..., None], self.normals).relu_().square_()
@@ -92,7 +92,7 @@ class PosedSurface:
         positions, normals = self.at_sites(site)
         offset = positions - points
         sideways = offset - normals * dot(normals, offset)[:, None]
-        flat = (_SITE_RADIUS_M * dot(sideways, sideways).rsqrt()).clamp_(max=1)
+        flat = (flat_m * dot(sideways, sideways).rsqrt()).clamp_(max=1)
         return Matches(site, normals, offset - sideways * flat[:, None])
 
     def _posed(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:

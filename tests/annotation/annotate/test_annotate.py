@@ -64,7 +64,7 @@ def test_a_users_smpl_fits_too(boxing, smpl_file, tmp_path, errors_mm):  # noqa:
 def test_a_known_shape_is_kept(boxing, tmp_path, errors_mm):
     betas = read_truth(boxing).labels.betas[:24]
     labels = run(boxing, tmp_path, betas=tuple(betas.tolist()), frames=range(5)).labels
-    np.testing.assert_allclose(labels.betas, betas, atol=1e-3)
+    np.testing.assert_allclose(labels.betas, np.pad(betas, (0, 8)), atol=1e-3)
     assert errors_mm(boxing, labels).mean() < 13
 
 
@@ -95,7 +95,9 @@ def test_a_knocked_camera_is_corrected(boxing, plain, tmp_path, errors_mm):
     )
 
 
-def test_a_long_take_is_seamless_and_resumes(boxing, plain, tmp_path, monkeypatch):
+def test_a_long_take_is_seamless_and_resumes(boxing, tmp_path, monkeypatch):
+    monkeypatch.setattr(tuned, "WINDOW_FRAMES", 15)  # with its margin, one holds all 16 frames
+    whole = run(boxing, tmp_path / "whole").labels
     monkeypatch.setattr(tuned, "WINDOW_FRAMES", 6)
     fit_window, fitted = tuned._fit_window, []
 
@@ -111,7 +113,7 @@ def test_a_long_take_is_seamless_and_resumes(boxing, plain, tmp_path, monkeypatc
     assert not (tmp_path / "labels.npz").exists()
     labels = run(boxing, tmp_path).labels
     assert len(fitted) == 4
-    assert np.linalg.norm(labels.joints - plain.joints, axis=-1)[:, LIMB_JOINTS].max() < 0.015
+    assert np.linalg.norm(labels.joints - whole.joints, axis=-1)[:, LIMB_JOINTS].max() < 0.015
     assert not (tmp_path / ".unfinished").exists()
 
 

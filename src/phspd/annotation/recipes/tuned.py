@@ -42,11 +42,11 @@ def _fit_at_once(job: Job, advance: Advance) -> tuple[Figure, Arrays]:
     """A short take is read only once, and a very short one is also fitted only once."""
     evidence, rig = Evidence.join(list(_gather(job, job.frames, advance))), job.take.rig
     surveyed = survey(job, evidence)
-    figure, evidence = with_folds(surveyed), as_seen_by(job.take.rig, rig, evidence).to(job.device)
+    figure = with_folds(surveyed)
     if len(surveyed.evidence) == len(evidence):
-        evidence = replace(evidence, offsets=surveyed.evidence.offsets)
-        problem = finish_poses(replace(surveyed, figure=figure, evidence=evidence))
+        problem = finish_poses(replace(surveyed, figure=figure))
     else:
+        evidence = as_seen_by(job.take.rig, rig, evidence).to(job.device)
         problem = fit_poses(figure, evidence, floor_of(job), job.pool)
     advance(len(evidence))
     return figure, _results(job, problem)
