@@ -196,7 +196,7 @@ def speed():
         cv2.imread(str(file), cv2.IMREAD_UNCHANGED)
     decode = (time.perf_counter() - start) * 5 / frames
     run(path, frames=range(3))
-    paper = run(path, recipe="paper", frames=range(24)).seconds / 24
+    paper = run(path, recipe="paper", frames=range(48)).seconds / 48
     print(
         f"ms a frame: decoding with OpenCV on one core {1e3 * decode:.1f}, paper {1e3 * paper:.0f}"
     )

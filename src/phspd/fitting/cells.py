@@ -12,7 +12,6 @@ from phspd.fitting.nearest import nearest
 CELLS = 256
 _SIDE, _PITCH_M = 14, 0.01
 _CANDIDATES = 96
-_CELLS_AT_ONCE = 8
 _NORMAL_M = 0.02
 """Normals count this much beside positions, which keeps the two sides of a hand apart."""
 _SKIN_WEIGHT_M = 0.05
@@ -44,8 +43,7 @@ class SiteGrids:
         offsets = (points[near] - points[:CELLS, None]).mT
         steps = _PITCH_M * (torch.arange(_SIDE, device=points.device) - (_SIDE - 1) / 2)
         places = torch.cartesian_prod(steps, steps, steps).T
-        found = [nearest(some, places) for some in offsets.split(_CELLS_AT_ONCE)]
-        return SiteGrids(near.gather(1, torch.cat(found)))
+        return SiteGrids(near.gather(1, nearest(offsets, places)))
 
     def look_up(self, cell: Tensor, offsets: Tensor) -> Tensor:
         """(B, N) sites nearest to (B, 3, N) offsets from the centres of (B, N) cells."""

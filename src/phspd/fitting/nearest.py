@@ -4,6 +4,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import max_pool2d, pad
 
+_SCORES_AT_ONCE = {"cpu": 1_000_000, "cuda": 400_000_000}
+"""A CPU works from its cache."""
+
 
 def dot(a: Tensor, b: Tensor) -> Tensor:
     """Of (..., 3, N) vectors."""
@@ -15,7 +18,10 @@ def nearest(candidates: Tensor, points: Tensor, penalty: Tensor | float = 0.0) -
     origin = candidates[..., :1]
     candidates, points = candidates - origin, points - origin
     left = torch.cat([2 * candidates, -(dot(candidates, candidates) + penalty)[:, None]], dim=1)
-    return _argmax(left.mT @ pad(points, (0, 0, 0, 1), value=1.0))
+    right = pad(points, (0, 0, 0, 1), value=1.0)
+    size = max(1, _SCORES_AT_ONCE[left.device.type] // (left.shape[2] * right.shape[2]))
+    parts = zip(left.mT.split(size), right.split(size), strict=True)
+    return torch.cat([_argmax(of_candidates @ of_points) for of_candidates, of_points in parts])
 
 
 def _argmax(scores: Tensor) -> Tensor:

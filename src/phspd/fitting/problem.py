@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from phspd.body.model import PosedSkeleton
+from phspd.cores import usable_cores
 from phspd.fitting import residuals
 from phspd.fitting.equations import Equations
 from phspd.fitting.evidence import Evidence
@@ -19,8 +20,8 @@ from phspd.fitting.timeline import Timeline
 from phspd.fitting.timing import Timing
 from phspd.fitting.views import FLAT_M, Matches, PosedSurface, posed_keypoints, skeleton_of, some_of
 
-_POINTS_PER_BATCH = {"cpu": 32_000, "cuda": 1_500_000}
-"""A CPU works from its cache; a GPU wants few, large operations."""
+_POINTS_PER_BATCH = {"cpu": (4000, 32_000), "cuda": (1_500_000, 1_500_000)}
+"""The least that is worth a core, and the most. A GPU wants few, large operations."""
 _WIDE_SCALE_M, _WIDE_FLAT_M = 0.02, 0.02
 _DAMPING = 2.0
 _LARGEST_TURN = 0.6
@@ -84,7 +85,9 @@ class Problem:
     def over_views(self, work: Callable[[slice], tuple[Tensor, ...]], points: int) -> list[Tensor]:
         """Run `work` on batches of the T * C views; its results are joined as (T, C, ...)."""
         views = self.offsets.numel()
-        count = -(-views * max(points, 120) // _POINTS_PER_BATCH[self.table.device.type])
+        least, most = _POINTS_PER_BATCH[self.table.device.type]
+        total = views * max(points, 120)
+        count = max(-(-total // most), min(total // least, usable_cores()))
         size = max(2, -(-views // count))
         batches = [slice(start, start + size) for start in range(0, views, size)]
         work = torch.inference_mode()(work)  # each operation then holds Python's lock for less
