@@ -66,7 +66,7 @@ def test_a_seat_is_left_out(backrest):
         person, [seat(y - 0.1, 0.5, backrest).placed((x, 0, z))], name="k1_depth"
     )
     assert found > 0.98
-    assert foreign < 0.12
+    assert foreign < 0.04
 
 
 def test_a_bystander_who_touches_is_left_out():

@@ -44,6 +44,7 @@ class Lab:
     surveyed: list[str] = field(default_factory=list)
     shapes: dict[str, float] = field(default_factory=dict)
     """What the survey of each take finds for every beta."""
+    num_betas: int = 10
     given_betas: dict[str, tuple] = field(default_factory=dict)
 
     def add(self, name, subject="s1", **metadata):
@@ -67,7 +68,7 @@ class Lab:
 
     def survey(self, take, settings, cache):
         self.surveyed.append(take.name)
-        return np.full(10, self.shapes.get(take.name, 0.0))
+        return np.full(self.num_betas, self.shapes.get(take.name, 0.0))
 
 
 @pytest.fixture

@@ -59,6 +59,17 @@ def test_only_what_a_change_affects_is_redone(lab):
     assert verify_dataset(lab.out) == {}
 
 
+def test_a_stored_survey_with_fewer_betas_joins_a_new_one(lab):
+    lab.add("a")
+    second = lab.add("b")
+    lab.shapes = {"a": 0.2, "b": 0.2}
+    lab.build()
+    alter(second / "kinect1_depth/000001.png")
+    lab.shapes["b"], lab.num_betas = 0.6, 12
+    lab.build()
+    assert lab.given_betas["a"] == (0.4,) * 10 + (0.3,) * 2
+
+
 def test_a_take_given_to_another_subject_leaves_the_first_ones_shape(lab):
     lab.add("a")
     other = lab.add("b")

@@ -7,6 +7,7 @@ that come or go later leave it alone; it is measured again when a take behind it
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from itertools import zip_longest
 from pathlib import Path
 
 import numpy as np
@@ -119,20 +120,20 @@ def _recall(key: str, jobs: Iterable[TakeJob], plan: Plan) -> _Person:
 
 def _settle(person: _Person) -> None:
     shape = person.shape
-    betas = np.mean([shape.surveys[name].betas for name in sorted(shape.surveys)], axis=0)
+    surveyed = (shape.surveys[name].betas for name in sorted(shape.surveys))
+    betas = np.mean(list(zip_longest(*surveyed, fillvalue=0.0)), axis=1)
     body = next(iter(person.jobs.values())).annotation.body
-    if shape.betas is None or _distance(body, np.array(shape.betas), betas) > SAME_SHAPE_M:
+    if shape.betas is None or _distance(body, shape.betas, betas.tolist()) > SAME_SHAPE_M:
         shape.betas = betas.round(5).tolist()
     shape.write(person.file)
 
 
-def _distance(body: Path | None, first: np.ndarray, second: np.ndarray) -> float:
-    """The mean distance between two shapes' vertices."""
-    if first.shape != second.shape:
-        return np.inf
-    if np.allclose(first, second, atol=1e-4):
+def _distance(body: Path | None, first: list[float], second: list[float]) -> float:
+    """The mean distance between two shapes' vertices. Betas that one lacks are zero."""
+    change = np.array([a - b for a, b in zip_longest(first, second, fillvalue=0.0)])
+    if np.allclose(change, 0, atol=1e-4):
         return 0.0
     from phspd.body.loading import load_body  # torch takes longer to import than a rerun lasts
 
-    directions = load_body(body).mesh.shapedirs[..., : len(first)].numpy()
-    return float(np.linalg.norm(directions @ (first - second), axis=1).mean())
+    directions = load_body(body).mesh.shapedirs[..., : len(change)].numpy()
+    return float(np.linalg.norm(directions @ change, axis=1).mean())

@@ -26,6 +26,9 @@ SEATED_HIPS_M = (0.3, 0.8)
 SEAT_M = 0.35
 GROUNDED_M = 0.1
 """What stands on the floor and touches the person near hips at a sitting height is a seat."""
+SEAT_UNDER_HIPS_M = (0.05, 0.22)
+LEVEL_SLOPE = 0.3
+"""So is a level surface this far under such hips, however close to the skeleton it comes."""
 
 _CLAIMED, _FLOODED = 1, 2
 
@@ -61,14 +64,13 @@ def find_in_each(
     each = zip(depths, body.segments, body.boxes(camera), body.reaches, middles, seats, strict=True)
 
     queue = np.empty(camera.width * camera.height, np.int32)
-    for depth, segments, boxes, *beyond in each:
+    for depth, segments, boxes, reaches, middle, seat in each:
         if depth.shape != camera.image_shape:
             raise ValueError(f"A depth image of shape {depth.shape} is not from '{camera.name}'.")
         depth, state = np.ascontiguousarray(depth, np.float32), np.zeros(depth.shape, np.uint8)
         view = (depth, camera.pixel_rays, 1 / float(camera.K[0, 0]), clearance, state, queue)
-        count = _claim_attachments(
-            *view, _claim_capsules(*view, segments, boxes), segments, *beyond
-        )
+        count = _claim_capsules(*view, segments, boxes, seat)
+        count = _claim_attachments(*view, count, segments, reaches, middle, seat)
         index = np.sort(queue[:count]).astype(np.int64)
         points = camera.pixel_rays.reshape(-1, 3).take(index, 0) * depth.take(index)[:, None]
         rows, columns = np.divmod(index, camera.width)
@@ -116,6 +118,24 @@ def _is_surface(depth: np.ndarray, row: int, column: int, pitch: float) -> bool:
     return max(across, down) < 0.006 + 3.5 * pitch * z
 
 
+@numba.njit(cache=True, nogil=True)
+def _is_seat(
+    depth: np.ndarray, rays: np.ndarray, row: int, column: int, plane: np.ndarray, hips: np.ndarray
+) -> bool:
+    """A limb is level along its top, but falls away to both sides."""
+    p = _point(depth, rays, row, column)
+    under = _height((hips[0], hips[1], hips[2]), plane) - _height(p, plane)
+    if not SEAT_UNDER_HIPS_M[0] < under < SEAT_UNDER_HIPS_M[1]:
+        return False
+    level = 0
+    for down, right in ((-2, 0), (2, 0), (0, -2), (0, 2)):
+        if 0 <= row + down < depth.shape[0] and 0 <= column + right < depth.shape[1]:
+            q = _point(depth, rays, row + down, column + right)
+            squared = (p[0] - q[0]) ** 2 + (p[1] - q[1]) ** 2 + (p[2] - q[2]) ** 2
+            level += (_height(p, plane) - _height(q, plane)) ** 2 < LEVEL_SLOPE**2 * squared
+    return level >= 3
+
+
 @numba.njit(cache=True, nogil=True, error_model="numpy")
 def _claim_capsules(
     depth: np.ndarray,
@@ -126,6 +146,7 @@ def _claim_capsules(
     queue: np.ndarray,
     segments: np.ndarray,
     boxes: np.ndarray,
+    seat: np.ndarray,
 ) -> int:
     """Queue the pixels that are inside the capsules and above the floor. Returns their count."""
     count = 0
@@ -138,7 +159,11 @@ def _claim_capsules(
                     continue
                 p = _point(depth, rays, row, column)
                 inside = _in_capsule(p, segments, n, 0.0) & (_height(p, clearance) > 0)
-                if inside & _is_surface(depth, row, column, pitch):
+                if not inside & _is_surface(depth, row, column, pitch):
+                    continue
+                if _within(p, seat, SEAT_M) and _is_seat(depth, rays, row, column, clearance, seat):
+                    state[row, column] = _FLOODED
+                else:
                     state[row, column] = _CLAIMED
                     queue[count] = row * depth.shape[1] + column
                     count += 1
