@@ -59,7 +59,7 @@ def accuracy():
         runs = [range(start, start + PAPER_FRAMES) for start in (count // 4, 3 * count // 4)]
         paper = np.concatenate([errors(path, recipe="paper", frames=frames) for frames in runs])
         rows[name] = [*(errors(path, keypoints=source) for source in SOURCES), paper]
-        print(f"{name:12}", *(f"{column.mean():6.1f}" for column in rows[name]), flush=True)
+        print(f"{name:16}", *(f"{column.mean():6.1f}" for column in rows[name]), flush=True)
     for title, column in zip((*SOURCES, "paper"), zip(*rows.values(), strict=True), strict=True):
         pooled = np.concatenate(column)
         print(
@@ -96,13 +96,18 @@ def ingredients():
 def rejection():
     paths = [path for path in pooled_takes().values() if path.parent == CACHE]
     for source in SOURCES:
-        labels = [run(damaged(p, seed), keypoints=source).labels for seed, p in enumerate(paths)]
+        results = [run(damaged(path, seed), keypoints=source) for seed, path in enumerate(paths)]
+        labels = [each.labels for each in results]
         bad = np.concatenate(list(map(joint_errors_mm, paths, labels))).mean(1) > 30
         rejected = ~np.concatenate([each.accepted for each in labels])
+        unseen = np.concatenate([each.reasons for each in results]) == "no view shows the person"
         print(
             f"{source}: rejected {rejected[bad].sum()} of {bad.sum()} frames over 30 mm, "
-            f"and {rejected[~bad].sum()} of {(~bad).sum()} good frames"
+            f"and {rejected[~bad].sum()} of {(~bad).sum()} good frames, "
+            f"{unseen[~bad].sum()} of them because no view shows the person"
         )
+        accepted = np.concatenate([run(path, keypoints=source).labels.accepted for path in paths])
+        print(f"{source}, undamaged: rejected {(~accepted).sum()} of {len(accepted)}")
 
 
 def lag():

@@ -13,7 +13,7 @@ from phspd.storage.opening import open_take
 
 DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 CACHE = Path(tempfile.gettempdir()) / "phspd-perf-takes"
-FIRST_SEED = 9000
+FIRST_SEED, PEOPLE_EACH = 9400, 2
 TAKES = {
     "dumbbells": {"action": "dumbbells"},
     "squatting": {"action": "squatting", "rig": "v2"},
@@ -39,7 +39,9 @@ def studio_take(name, **settings):
 
 
 def pooled_takes():
-    made = {n: studio_take(n, seed=FIRST_SEED + i, **s) for i, (n, s) in enumerate(TAKES.items())}
+    made = {}
+    for seed, (name, settings) in enumerate([*TAKES.items()] * PEOPLE_EACH, FIRST_SEED):
+        made[f"{name}-{seed}"] = studio_take(f"{name}-{seed}", seed=seed, **settings)
     return {**made, "studio-take": DATA / "studio-take"}
 
 
