@@ -8,7 +8,6 @@ import torch
 from torch import Tensor
 
 from phspd.body.model import PosedSkeleton
-from phspd.cores import usable_cores
 from phspd.fitting import residuals
 from phspd.fitting.equations import Equations
 from phspd.fitting.evidence import Evidence
@@ -22,6 +21,8 @@ from phspd.fitting.views import FLAT_M, Matches, PosedSurface, posed_keypoints, 
 
 _POINTS_PER_BATCH = {"cpu": (4000, 32_000), "cuda": (1_500_000, 1_500_000)}
 """The least that is worth a core, and the most. A GPU wants few, large operations."""
+_FEWEST_BATCHES = 4
+"""It does not follow the cores, since the labels would then follow them too."""
 _WIDE_SCALE_M, _WIDE_FLAT_M = 0.02, 0.02
 _DAMPING = 2.0
 _LARGEST_TURN = 0.6
@@ -87,7 +88,7 @@ class Problem:
         views = self.offsets.numel()
         least, most = _POINTS_PER_BATCH[self.table.device.type]
         total = views * max(points, 120)
-        count = max(-(-total // most), min(total // least, usable_cores()))
+        count = max(-(-total // most), min(total // least, _FEWEST_BATCHES))
         size = max(2, -(-views // count))
         batches = [slice(start, start + size) for start in range(0, views, size)]
         work = torch.inference_mode()(work)  # each operation then holds Python's lock for less
