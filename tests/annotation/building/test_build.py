@@ -74,7 +74,8 @@ def assert_true_to_the_take(dataset, path):
     normals = sample.polarization.normals
     assert normals[normals.any(axis=-1)][:, 2].mean() < -0.5
     arrays = dataset.take_arrays(sample.take.name)
-    assert 0 < (sample.label.joints @ arrays["up"]).min() - arrays["floor_height"] < 0.12
+    heights = joints @ arrays["up"] - arrays["floor_height"]
+    np.testing.assert_allclose(heights, truth.labels.joints[1, :, 1], atol=0.015)
 
     span = np.rint(1e6 * take.label_times(np.array([1, 2]))).astype(int)
     assert len(sample.events)

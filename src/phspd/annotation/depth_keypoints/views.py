@@ -83,9 +83,8 @@ class Viewer:
             self.origins[view], centres[place], self._image_ups[view] if up is None else up
         )
         cameras = [self.cameras[c] for c in view]
-        images = crops.cut(
-            cameras, [depths[n][c.name] for n, c in zip(place, cameras, strict=True)]
-        )
+        seen = [depths[n][c.name] for n, c in zip(place.tolist(), cameras, strict=True)]
+        images = crops.cut(cameras, seen)
         with torch.inference_mode():
             found = self._net(torch.from_numpy(images).to(self._device))
             outputs = (found.points, found.sigma, found.presence.sigmoid(), found.up[:, None])

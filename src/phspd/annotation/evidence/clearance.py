@@ -48,7 +48,7 @@ def _nearest_readings(
     reach = 2 * max(1, round(0.8 * cell_px / stride)) + 1
     nearest = cv2.erode(coarse, np.ones((reach, reach), np.uint8))
     places = cv2.resize(pixels / stride, (CLEARANCE_CELLS,) * 2)
-    cells = cv2.remap(nearest, places, None, cv2.INTER_NEAREST)  # type: ignore[call-overload]
+    cells = cv2.remap(nearest, places, None, cv2.INTER_NEAREST)
     # A hole says nothing, unless the background was removed: then it is the background.
     if (holes.size - np.count_nonzero(holes)) * stride**2 > 1.5 * person_pixels:
         cells[cells == _FAR_M] = 0
