@@ -70,7 +70,7 @@ def _columns(shape: np.ndarray, radius: float, dv: float, width: int) -> tuple[i
     return max(int(shape[0] - lean - reach + 1), 0), min(int(shape[0] - lean + reach + 1), width)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@numba.njit(cache=True, nogil=True, error_model="numpy")
 def _draw_nearest(shapes: np.ndarray, radii: np.ndarray, depth: np.ndarray) -> None:
     for i in range(len(shapes)):
         shape = shapes[i]
@@ -83,7 +83,7 @@ def _draw_nearest(shapes: np.ndarray, radii: np.ndarray, depth: np.ndarray) -> N
                 depth[row, column] = min(depth[row, column], z)
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@numba.njit(cache=True, nogil=True, error_model="numpy")
 def _draw_sums(
     shapes: np.ndarray,
     radii: np.ndarray,

@@ -76,7 +76,7 @@ def depth_noise(z: np.ndarray) -> np.ndarray:
     return (1.5 - 0.5 * z + 0.3 * z * z) / 1000
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True, error_model="numpy")
+@numba.njit(cache=True, nogil=True, error_model="numpy")
 def _fit_planes(
     slot: np.ndarray,
     rows: np.ndarray,
@@ -132,7 +132,7 @@ def _fit_planes(
     return smoothed, normals, facing, support, cosine
 
 
-@numba.njit(cache=True, nogil=True, fastmath=True)
+@numba.njit(cache=True, nogil=True)
 def _carry(
     points: np.ndarray,
     normals: np.ndarray,
