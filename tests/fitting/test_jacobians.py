@@ -22,13 +22,14 @@ def case(request):
     site = torch.randint(len(mannequin.part), (1, 200), generator=generator)
     site[0, :28] = torch.arange(len(mannequin.part) - 28, len(mannequin.part))
     direction = torch.nn.functional.normalize(torch.randn(1, 3, 200, generator=generator), dim=1)
-    figure = mannequin.dress(shape)
+    figure = mannequin.naked(shape[: mannequin.num_betas])
     rows = Rows(site, positions(figure, parameters, site), direction, torch.zeros(1, 200))
     return figure, parameters, rows
 
 
 def positions(figure, parameters, site):
-    posed = figure.mannequin.sites.posed(figure.rest_sites, skeleton_of(figure, parameters))
+    rest = torch.cat([figure.surface[:, :3], figure.rest_keypoints])
+    posed = figure.mannequin.sites.posed(rest, skeleton_of(figure, parameters))
     return posed[:, site[0]].mT
 
 
@@ -46,7 +47,7 @@ def test_pose_jacobian(case):
     rigid = figure.mannequin.sites.weights[rows.site[0]].amax(1) > 0.999
     error = (analytic[0, :, :SIZE] - numeric).abs()
     assert error[rigid].max() < 2e-3
-    assert error.max() < 0.06
+    assert error.max() < 0.05
 
 
 def test_shape_jacobian(case):

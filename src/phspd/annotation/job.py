@@ -18,7 +18,6 @@ from phspd.body.loading import load_body
 from phspd.body.model import Body
 from phspd.cores import choose_device, tensor_threads
 from phspd.errors import PhspdError
-from phspd.fitting.mannequin import mannequin_of
 from phspd.storage.summary import describe_ranges, frame_ranges
 from phspd.storage.take import Take
 
@@ -49,7 +48,6 @@ def open_job(take: Take, settings: AnnotationSettings, cache: Path) -> Iterator[
         pool = stack.enter_context(tensor_threads())
         stack.enter_context(torch.no_grad())
         observer = Observer(take, pool)
-        pool.submit(mannequin_of, body, device)  # into its cache, while the take is checked
 
         def new_source() -> Any:
             if kind == "files":

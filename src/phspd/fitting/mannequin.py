@@ -79,8 +79,8 @@ class Mannequin:
             self,
             shape,
             offsets,
-            rest_sites=torch.cat([surface, keypoints]),
             surface=torch.cat([surface, unit(normals), self.sites.weights[:SURFACE_SITES]], dim=1),
+            rest_keypoints=keypoints,
             rest_joints=self.body.rest_joints(betas),
         )
 
@@ -93,18 +93,14 @@ class Figure:
     shape: Tensor
     offsets: Tensor
     """(V, 3) from the skin to the cloth, at rest."""
-    rest_sites: Tensor
     surface: Tensor
     """(SURFACE_SITES, 30): each site's position and normal at rest, and its skin weights."""
+    rest_keypoints: Tensor
     rest_joints: Tensor
 
     @property
     def betas(self) -> Tensor:
         return self.shape[: self.mannequin.num_betas]
-
-    @property
-    def rest_keypoints(self) -> Tensor:
-        return self.rest_sites[SURFACE_SITES:]
 
     def clothing(self) -> Tensor:
         """(V,) metres along the skin's normals at which they meet the cloth, as labels store it."""

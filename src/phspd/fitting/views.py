@@ -13,7 +13,7 @@ from phspd.fitting.nearest import dot, nearest
 from phspd.fitting.parameters import unpack
 
 _HIDDEN_PENALTY_M = 0.15
-"""A site that faces straight away from the camera counts as this much further from its points."""
+"""A cell that faces straight away from the camera counts as this much further from its points."""
 FLAT_M = 0.06
 """The surface counts as flat this far around a site, so that points do not hold it from sliding."""
 

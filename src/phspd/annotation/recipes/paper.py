@@ -33,7 +33,8 @@ def run_paper(job: Job, checkpoints: Path, advance: Callable[[int], None]) -> Fi
 
     def fit_chunk(frames: np.ndarray) -> Arrays:
         (seen,) = job.observer.observe(frames, source, lambda observation: observation)
-        people = {camera: seen.person(camera) for camera in job.take.rig.of_kind("depth")}
+        cameras = job.take.rig.of_kind("depth")
+        people = dict(zip(cameras, job.pool.map(seen.person, cameras), strict=True))
         fit_row = partial(_fit_frame, job, recipe, mannequin, seen, people)
         # Frames are independent, so each core takes its own.
         return joined(list(job.pool.map(fit_row, range(len(frames)))))

@@ -59,7 +59,7 @@ def _body_views(rig: Rig, problem: Problem) -> list[BodyView]:
     points, gap, normals = (
         t.mT.cpu().numpy() for t in (evidence.points, matches.gap, matches.normals)
     )
-    rest = problem.figure.rest_sites[matches.site].cpu().numpy()
+    rest = problem.figure.surface[matches.site, :3].cpu().numpy()
     present = (evidence.point_weights[..., 0] * problem.shared_weights() > 0).cpu().numpy()
     frames = np.unique(np.linspace(0, len(evidence) - 1, _MOST_FRAMES).round().astype(int))
     return [
